@@ -1,0 +1,3 @@
+//! The oddtrace engine. The modules follow the way a span travels.
+
+pub mod span;
