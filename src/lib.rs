@@ -1,3 +1,4 @@
 //! The oddtrace engine. The modules follow the way a span travels.
 
+pub mod graph;
 pub mod span;

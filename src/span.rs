@@ -65,6 +65,14 @@ pub struct Span<'a> {
     pub service: &'a Service,
 }
 
+impl Span<'_> {
+    /// Nanoseconds from start to end, unless the two make no sense together, as when one is unset.
+    pub fn duration(&self) -> Option<u64> {
+        const LONGEST_NS: u64 = 30 * 24 * 3600 * 1_000_000_000;
+        self.end.checked_sub(self.start).filter(|&ns| ns <= LONGEST_NS && self.end != 0)
+    }
+}
+
 /// The spans that share a trace id.
 pub trait Trace: Sync {
     /// The spans, in the same order on every call. There is at least one.

@@ -1,0 +1,130 @@
+//! Links spans into a forest without recursion, whatever their parent ids say.
+
+use foldhash::HashMap;
+
+use super::{NO_PARENT, Node, timing};
+use crate::span::Span;
+
+const NONE: u32 = u32::MAX;
+
+/// Builds graphs, reusing its memory from one trace to the next.
+#[derive(Debug, Default)]
+pub struct Builder {
+    by_id: HashMap<u64, u32>,
+    /// The spans that are not repeats of an earlier one.
+    distinct: Vec<u32>,
+    links: Vec<Link>,
+    intervals: timing::Intervals,
+}
+
+/// A span's place in the forest, as positions among the spans.
+#[derive(Debug, Clone, Copy)]
+struct Link {
+    parent: u32,
+    first_child: u32,
+    next_sibling: u32,
+}
+
+impl Builder {
+    /// Appends the graph of `spans` to `nodes`. Its node numbers count from its own first node.
+    pub fn build(&mut self, spans: &[Span<'_>], nodes: &mut Vec<Node>) {
+        let base = nodes.len();
+        self.find_parents(spans);
+        self.lay_out(spans, nodes);
+        if nodes.len() - base < self.distinct.len() {
+            nodes.truncate(base);
+            self.cut_cycles(spans);
+            self.lay_out(spans, nodes);
+        }
+    }
+
+    fn find_parents(&mut self, spans: &[Span<'_>]) {
+        self.by_id.clear();
+        // Clearing costs the table's capacity, which one huge trace would leave high for good.
+        self.by_id.shrink_to(spans.len().max(64) * 8);
+        self.distinct.clear();
+        for (index, span) in (0..).zip(spans) {
+            if span.id == 0 || *self.by_id.entry(span.id).or_insert(index) == index {
+                self.distinct.push(index);
+            }
+        }
+        self.links.clear();
+        self.links.extend(spans.iter().map(|span| Link {
+            parent: self.by_id.get(&span.parent_id).copied().unwrap_or(NONE),
+            first_child: NONE,
+            next_sibling: NONE,
+        }));
+    }
+
+    /// Makes the earliest span of each parent cycle a top.
+    fn cut_cycles(&mut self, spans: &[Span<'_>]) {
+        let mut reached_from = vec![NONE; spans.len()];
+        for &origin in &self.distinct {
+            let mut at = origin;
+            while at != NONE && reached_from[at as usize] == NONE {
+                reached_from[at as usize] = origin;
+                at = self.links[at as usize].parent;
+            }
+            if at != NONE && reached_from[at as usize] == origin {
+                let next = |&on: &u32| Some(self.links[on as usize].parent).filter(|&up| up != at);
+                let earliest = std::iter::successors(Some(at), next)
+                    .min_by_key(|&on| (spans[on as usize].start, spans[on as usize].id));
+                self.links[earliest.unwrap_or(at) as usize].parent = NONE;
+            }
+        }
+    }
+
+    fn lay_out(&mut self, spans: &[Span<'_>], nodes: &mut Vec<Node>) {
+        let base = nodes.len();
+        self.links.iter_mut().for_each(|link| link.first_child = NONE);
+        // Backwards, so that siblings come out in arrival order, which is nearly sorted.
+        for &index in self.distinct.iter().rev() {
+            match self.links[index as usize].parent {
+                NONE => nodes.push(node(spans, index, NO_PARENT)),
+                parent => {
+                    let first = &mut self.links[parent as usize].first_child;
+                    self.links[index as usize].next_sibling = std::mem::replace(first, index);
+                }
+            }
+        }
+        nodes[base..].sort_unstable_by_key(|top| (top.orphan, top.start, top.span_id));
+
+        let mut at = base;
+        while at < nodes.len() {
+            let first = nodes.len();
+            let mut child = self.links[nodes[at].span as usize].first_child;
+            while child != NONE {
+                nodes.push(node(spans, child, (at - base) as u32));
+                child = self.links[child as usize].next_sibling;
+            }
+            let (earlier, children) = nodes.split_at_mut(first);
+            let parent = &mut earlier[at];
+            parent.first_child = (first - base) as u32;
+            parent.child_count = children.len() as u32;
+            if !children.is_empty() {
+                timing::place_children(parent, children, spans, &mut self.intervals);
+            }
+            at += 1;
+        }
+    }
+}
+
+fn node(spans: &[Span<'_>], index: u32, parent: u32) -> Node {
+    let span = &spans[index as usize];
+    let duration = span.duration();
+    Node {
+        span: index,
+        span_id: span.id,
+        parent,
+        first_child: 0,
+        child_count: 0,
+        start: span.start,
+        duration: duration.unwrap_or(0),
+        self_time: duration.unwrap_or(0),
+        kind: span.kind,
+        error: span.error,
+        http_status: span.http_status,
+        timed: duration.is_some(),
+        orphan: parent == NO_PARENT && span.parent_id != 0,
+    }
+}
