@@ -1,4 +1,5 @@
 //! The oddtrace engine. The modules follow the way a span travels.
 
 pub mod graph;
+pub mod model;
 pub mod span;

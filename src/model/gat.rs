@@ -1,0 +1,51 @@
+//! The built-in architecture: residual graph attention over features relative to the baselines.
+
+use super::attention::{Attention, Wiring};
+use super::dense::{Activation, Dense};
+use super::file::{ModelError, ModelReader};
+use super::readout::{Pooling, Readout};
+use super::{FEATURES, Scratch};
+use crate::graph::Node;
+
+pub(super) struct Gat {
+    input: Dense,
+    layers: Vec<(Dense, Attention)>,
+    readout: Readout,
+    /// Scale and bias on the logit, which put the model's threshold at zero.
+    calibration: [f32; 2],
+}
+
+impl Gat {
+    pub fn read(file: &mut ModelReader<'_>) -> Result<Self, ModelError> {
+        let width = Dense::width_of(file, "input")?;
+        let input = Dense::read(file, "input", FEATURES, width)?;
+        let mut layers = Vec::new();
+        for name in super::layer_names(file) {
+            let messages = Dense::read_unbiased(file, &name, width, width)?;
+            layers.push((messages, Attention::read(file, &name, width, Wiring::Residual)?));
+        }
+        let readout = Readout::read(file, width, Pooling::MeanAndMax)?;
+        let calibration = file.floats("calibration", &[2])?;
+        if calibration[0] <= 0.0 {
+            return Err(ModelError::tensor("calibration", "must start with a positive scale"));
+        }
+        Ok(Self { input, layers, readout, calibration: [calibration[0], calibration[1]] })
+    }
+
+    pub fn logit(
+        &self,
+        nodes: &[Node],
+        features: &[[f32; FEATURES]],
+        scratch: &mut Scratch,
+    ) -> f32 {
+        let Scratch { level, buffers: [rows, messages, logits] } = scratch;
+        let features = features.as_flattened().as_chunks().0;
+        let rows = self.input.apply(*level, features, Activation::Relu, rows);
+        for (dense, attention) in &self.layers {
+            let messages = dense.apply(*level, rows, Activation::Identity, messages);
+            attention.apply(*level, nodes, messages, rows, logits);
+        }
+        let [scale, bias] = self.calibration;
+        self.readout.logit(*level, rows, [messages, logits]) * scale + bias
+    }
+}
