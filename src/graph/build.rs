@@ -106,6 +106,7 @@ impl Builder {
             }
             at += 1;
         }
+        timing::discount_wrappers(&mut nodes[base..], spans);
     }
 }
 
@@ -125,6 +126,7 @@ fn node(spans: &[Span<'_>], index: u32, parent: u32) -> Node {
         error: span.error,
         http_status: span.http_status,
         timed: duration.is_some(),
+        wraps_sibling: false,
         orphan: parent == NO_PARENT && span.parent_id != 0,
     }
 }

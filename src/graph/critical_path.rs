@@ -14,7 +14,9 @@ impl Graph<'_> {
         for (index, node) in self.nodes.iter().enumerate() {
             let (start, mut cursor) = awaited[index];
             last_first.clear();
-            last_first.extend(node.children().filter(|&c| self.nodes[c].end() <= node.end()));
+            last_first.extend(node.children().filter(|&child| {
+                self.nodes[child].end() <= node.end() && !self.nodes[child].wraps_sibling
+            }));
             last_first.sort_by_key(|&child| std::cmp::Reverse(self.nodes[child].end()));
             for &child in &last_first {
                 let from = self.nodes[child].start.max(start);

@@ -42,6 +42,8 @@ pub struct Node {
     pub http_status: u16,
     /// Whether `duration` and `self_time` can be trusted.
     pub timed: bool,
+    /// Whether it is a wrapper that lost its context: a leaf that only waits for a sibling.
+    pub wraps_sibling: bool,
     /// Whether it names a parent that is not in the trace.
     pub orphan: bool,
 }

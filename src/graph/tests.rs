@@ -59,6 +59,14 @@ fn work_left_behind_is_off_the_critical_path() {
 }
 
 #[test]
+fn a_handler_recorded_beside_its_call_does_not_take_that_time() {
+    let call = [span(3, 1, 0, 10, 90), span(4, 3, 1, 20, 80)];
+    let nodes = build(&[&[span(1, 0, 0, 0, 100), span(2, 1, 0, 5, 95)], &call[..]].concat());
+    assert_eq!(nodes[1].self_time, 10);
+    assert_eq!(Graph { nodes: &nodes }.critical_path(), [20, 0, 20, 60]);
+}
+
+#[test]
 fn a_very_deep_chain_needs_no_stack() {
     let spans: Vec<_> = (1..=100_000).map(|id| span(id, id - 1, 0, id, 300_000 - id)).collect();
     let nodes = build(&spans);

@@ -52,6 +52,28 @@ fn is_skewed(parent: &Span<'_>, child: &Node, spans: &[Span<'_>]) -> bool {
         || child.start.saturating_sub(parent.end) > LONGEST_QUEUE_NS
 }
 
+/// Asynchronous frameworks often record a handler beside the call that it makes, not above it.
+/// Such a leaf would otherwise seem to do all the work of that call.
+pub(super) fn discount_wrappers(nodes: &mut [Node], spans: &[Span<'_>]) {
+    for index in 1..nodes.len() {
+        let (leaf, next) = (&nodes[index - 1], &nodes[index]);
+        let service = |node: &Node| spans[node.span as usize].service.key();
+        if leaf.child_count == 0
+            && next.child_count > 0
+            && leaf.parent == next.parent
+            && leaf.parent().is_some()
+            && next.start < leaf.end()
+            && matches!(leaf.kind, Kind::Internal | Kind::Unspecified)
+            && service(leaf) == service(next)
+        {
+            let waited = next.end().min(leaf.end()) - next.start;
+            let leaf = &mut nodes[index - 1];
+            leaf.self_time = leaf.duration.saturating_sub(waited);
+            leaf.wraps_sibling = waited > leaf.self_time;
+        }
+    }
+}
+
 fn union(intervals: &mut [(u64, u64)]) -> u64 {
     intervals.sort_unstable();
     let (mut covered, mut reached) = (0, 0);

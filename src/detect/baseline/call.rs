@@ -1,0 +1,300 @@
+//! What is usual for one call (a parent operation and an operation), and how a span compares.
+
+use bytemuck::Zeroable;
+use serde::{Deserialize, Serialize};
+
+use super::histogram::Histogram;
+use super::recent::{Recent, Signals};
+use super::schedule::{Schedule, Step};
+use super::shapes::{Oddity, Shapes};
+use crate::detect::math::{ln, surprise};
+use crate::graph::Node;
+
+/// A call with fewer samples raises no alarm.
+const WARM_SAMPLES: f32 = 20.0;
+/// Added to every time, in milliseconds: differences below it are scheduling noise.
+pub(in crate::detect) const FLOOR_MS: f32 = 0.05;
+/// The delay that starts to matter to a person, in milliseconds.
+const NOTICEABLE_MS: f32 = 20.0;
+/// The least spread in log time that a call is credited with.
+const LEAST_SPREAD: f32 = 0.15;
+/// A child that this share of calls has is expected.
+const EXPECTED_SHARE: f32 = 0.9;
+
+/// One span as its baseline sees it.
+pub(in crate::detect) struct Sample<'a> {
+    pub node: &'a Node,
+    /// An order-free hash of its children's operations.
+    pub shape: u64,
+    /// How many siblings have its operation, itself included; 0 on all of them but the first.
+    pub repeats: u32,
+    /// Whether its trace is known to lack spans.
+    pub partial: bool,
+    /// Data-clock seconds.
+    pub second: u64,
+    pub learn: bool,
+}
+
+/// How one span compares with its baseline. All zero while the call is cold. Times are
+/// milliseconds, with [`FLOOR_MS`] added.
+#[derive(Debug, Clone, Copy, Zeroable)]
+pub(in crate::detect) struct Evidence {
+    pub samples: f32,
+    pub self_time: f32,
+    pub median: f32,
+    pub p99: f32,
+    pub spread: f32,
+    /// Self time beyond the 90th percentile.
+    pub excess: f32,
+    pub time_surprise: f32,
+    /// Standard deviations from the mean log duration.
+    pub duration_z: f32,
+    pub shape: Oddity,
+    /// Whether children are missing whose time is still there: they ran, but did not arrive.
+    pub lost_children: bool,
+    pub usual_repeats: f32,
+    /// Log of its repeats over the 99th percentile, where it is above.
+    pub extra_repeats: f32,
+    pub repeat_surprise: f32,
+    pub error_share: f32,
+    /// 0 without an error.
+    pub error_surprise: f32,
+    pub own: Signals,
+    pub short: Signals,
+    pub long: Signals,
+    pub service: Signals,
+}
+
+/// Sums over samples, learned or pending.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+struct Sums {
+    spans: f64,
+    errors: f64,
+    timed: f64,
+    log_duration: f64,
+    log_duration_squared: f64,
+}
+
+/// Figures that are worked out once a commit.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Summary {
+    samples: f32,
+    spread: f32,
+    log_duration: f32,
+    duration_spread: f32,
+    /// A duration that few healthy spans pass.
+    long_duration: f32,
+    error_share: f32,
+    error_surprise: f32,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(in crate::detect) struct Call {
+    summary: Summary,
+    self_time: Histogram,
+    repeats: Histogram,
+    shapes: Shapes,
+    recent: Recent,
+    pending: Sums,
+    learned: Sums,
+    schedule: Schedule,
+}
+
+pub(in crate::detect) fn milliseconds(nanoseconds: u64) -> f32 {
+    nanoseconds as i64 as f32 * 1e-6 + FLOOR_MS
+}
+
+/// A delay in log time, on a scale where a few milliseconds hardly count.
+pub(in crate::detect) fn noticeable(delay_ms: f32) -> f32 {
+    ln(1.0 + delay_ms.max(0.0) * (1.0 / NOTICEABLE_MS))
+}
+
+/// 0 at `from`, rising to 1 at `to`.
+#[inline]
+fn ramp(value: f32, from: f32, to: f32) -> f32 {
+    ((value - from) * (1.0 / (to - from))).clamp(0.0, 1.0)
+}
+
+impl Call {
+    /// Compares the span with what was learned before it, then takes it in.
+    #[inline]
+    pub fn observe(
+        &mut self,
+        sample: &Sample<'_>,
+        children: impl Iterator<Item = u64>,
+    ) -> Evidence {
+        self.keep_schedule(sample);
+        let node = sample.node;
+        let found = self.shapes.find(sample.shape, children);
+        let log_duration = ln(milliseconds(node.duration));
+        let mut evidence = Evidence::NONE;
+        if self.summary.samples >= WARM_SAMPLES {
+            evidence.shape = found.oddity;
+            self.compare(sample, log_duration, &mut evidence);
+            self.recent.add(evidence.own);
+        }
+        if sample.learn {
+            self.pending.spans += 1.0;
+            self.pending.errors += f64::from(node.error);
+            let whole = !sample.partial && !evidence.lost_children;
+            if whole {
+                self.shapes.add(sample.shape, &found);
+                if sample.repeats > 0 {
+                    self.repeats.add(sample.repeats as f32);
+                }
+            }
+            if node.timed {
+                self.pending.timed += 1.0;
+                self.pending.log_duration += f64::from(log_duration);
+                self.pending.log_duration_squared += f64::from(log_duration * log_duration);
+                if whole || !self.shapes.has_children() {
+                    self.self_time.add(milliseconds(node.self_time));
+                }
+            }
+        }
+        evidence
+    }
+
+    #[inline]
+    fn keep_schedule(&mut self, sample: &Sample<'_>) {
+        let closed = self.recent.advance(sample.second);
+        if !sample.learn {
+            return;
+        }
+        if let Some(closed) = closed {
+            let was_bad = closed.outage > 0.2;
+            match self.schedule.review(sample.second, was_bad, &self.recent, self.summary.samples) {
+                Step::Wait => {}
+                Step::Commit(keep) => self.commit(keep),
+                Step::Discard => self.discard(),
+            }
+        } else if self.pending.spans >= self.learned.spans.max(WARM_SAMPLES.into())
+            && !self.schedule.in_trouble()
+        {
+            // A busy call need not wait for the clock to warm up.
+            self.commit(1.0);
+        }
+    }
+
+    #[inline]
+    fn compare(&self, sample: &Sample<'_>, log_duration: f32, evidence: &mut Evidence) {
+        let (node, summary) = (sample.node, &self.summary);
+        evidence.samples = summary.samples;
+        evidence.short = self.recent.short;
+        evidence.long = self.recent.long;
+        evidence.error_share = summary.error_share;
+        evidence.error_surprise = if node.error { summary.error_surprise } else { 0.0 };
+        if node.timed && self.self_time.total >= WARM_SAMPLES {
+            evidence.duration_z = (log_duration - summary.log_duration) / summary.duration_spread;
+            self.compare_time(sample, evidence);
+        }
+        if sample.partial || evidence.lost_children {
+            evidence.shape = evidence.shape.without_missing();
+        }
+        if sample.repeats > 1 && self.repeats.total >= WARM_SAMPLES {
+            let repeats = sample.repeats as f32;
+            evidence.usual_repeats = self.repeats.median.floor();
+            evidence.extra_repeats = ln((repeats / self.repeats.p99).max(1.0));
+            evidence.repeat_surprise = self.repeats.surprise(repeats);
+        }
+
+        let (shape, own) = (&evidence.shape, &mut evidence.own);
+        let storm = ramp(evidence.extra_repeats, 0.2, 0.9);
+        own.odd = ramp(shape.surprise.max(shape.missing.surprise), 2.5, 5.5).max(storm);
+        own.failed = ramp(evidence.error_surprise, 1.0, 4.0);
+        // A new call is how a deploy looks, and a known shape turning common is a new workload.
+        let broken = shape.missing.surprise > 4.0 || (shape.unseen && shape.added.surprise < 3.0);
+        own.outage = own.outage.max(own.failed).max(if broken { own.odd } else { storm });
+        own.weight = 1.0;
+    }
+
+    #[inline]
+    fn compare_time(&self, sample: &Sample<'_>, evidence: &mut Evidence) {
+        let (node, usual) = (sample.node, &self.self_time);
+        let mut self_time = milliseconds(node.self_time);
+        evidence.lost_children = evidence.shape.missing.share > EXPECTED_SHARE
+            && !node.error
+            && self_time > usual.p90
+            && evidence.duration_z.abs() < 3.0;
+        if evidence.lost_children || (sample.partial && self.shapes.has_children()) {
+            // An absent child's time passes for self time, so only a long duration counts.
+            let overrun = milliseconds(node.duration) - self.summary.long_duration;
+            self_time = self_time.min(usual.median + overrun.max(0.0));
+        }
+        evidence.self_time = self_time;
+        evidence.median = usual.median;
+        evidence.p99 = usual.p99;
+        evidence.spread = self.summary.spread;
+        evidence.excess = (self_time - usual.p90).max(0.0);
+        evidence.time_surprise = usual.surprise(self_time);
+
+        let deviation = ln(self_time / usual.median);
+        let rare = ramp(evidence.time_surprise, 1.5, 5.0);
+        evidence.own.deviation = deviation.clamp(-2.0, 8.0);
+        evidence.own.slow = rare * ramp(deviation, 0.2, 1.2);
+        evidence.own.excess = rare * noticeable(evidence.excess);
+        // Under twice the usual time, a change is small enough to learn.
+        evidence.own.outage = rare * ramp(deviation, 0.7, 1.6);
+    }
+
+    fn commit(&mut self, keep: f32) {
+        self.self_time.commit(keep);
+        self.repeats.commit(keep);
+        self.shapes.commit(keep);
+        let (new, old) = (std::mem::take(&mut self.pending), self.learned);
+        let add = |old: f64, new: f64| old * f64::from(keep) + new;
+        let sums = Sums {
+            spans: add(old.spans, new.spans),
+            errors: add(old.errors, new.errors),
+            timed: add(old.timed, new.timed),
+            log_duration: add(old.log_duration, new.log_duration),
+            log_duration_squared: add(old.log_duration_squared, new.log_duration_squared),
+        };
+        let mean = sums.log_duration / sums.timed.max(1.0);
+        let variance = sums.log_duration_squared / sums.timed.max(1.0) - mean * mean;
+        let duration_spread = (variance.max(0.0).sqrt() as f32).max(LEAST_SPREAD);
+        self.learned = sums;
+        self.summary = Summary {
+            samples: sums.spans as f32,
+            spread: ln(self.self_time.p90 / self.self_time.median.max(FLOOR_MS)).max(LEAST_SPREAD),
+            log_duration: mean as f32,
+            duration_spread,
+            long_duration: (mean as f32 + 3.0 * duration_spread).exp(),
+            error_share: (sums.errors / sums.spans.max(1.0)) as f32,
+            error_surprise: surprise(sums.errors as f32, sums.spans as f32),
+        };
+    }
+
+    fn discard(&mut self) {
+        self.self_time.discard();
+        self.repeats.discard();
+        self.shapes.discard();
+        self.pending = Sums::default();
+    }
+
+    /// Learns what is pending, unless it is an outage.
+    pub fn settle(&mut self) {
+        if self.schedule.in_outage() { self.discard() } else { self.commit(1.0) }
+    }
+
+    /// The usual and the longest healthy duration in milliseconds, once they are known.
+    pub fn durations(&self) -> Option<(f32, f32)> {
+        let warm = self.learned.timed >= WARM_SAMPLES.into();
+        warm.then(|| (self.summary.log_duration.exp(), self.summary.long_duration))
+    }
+
+    /// The data-clock second in which it was last seen.
+    pub fn last_seen(&self) -> u64 {
+        self.schedule.last_seen()
+    }
+
+    /// Heap bytes, beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        self.self_time.heap_bytes() + self.repeats.heap_bytes() + self.shapes.heap_bytes()
+    }
+}
+
+impl Evidence {
+    /// For a span with no baseline.
+    pub const NONE: Self = bytemuck::zeroed();
+}

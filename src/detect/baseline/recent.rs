@@ -1,0 +1,94 @@
+//! How a call or a service has fared in the last seconds: what tells a fault from a stray pause.
+
+use bytemuck::Zeroable;
+use serde::{Deserialize, Serialize};
+
+/// Seconds in which a sample's weight falls to 1/e. Tuned on simulated faults and the public
+/// recordings.
+const SHORT_MEMORY: f32 = 8.0;
+const LONG_MEMORY: f32 = 40.0;
+
+/// What one span adds to the recent record. Each is near 0 for a healthy call.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, Zeroable)]
+pub(in crate::detect) struct Signals {
+    /// 0 to 1: how far into the slow tail it lies.
+    pub slow: f32,
+    /// Its self time against the median, in log time.
+    pub deviation: f32,
+    /// Its time beyond the usual, in log time.
+    pub excess: f32,
+    /// 0 to 1: how odd its children are.
+    pub odd: f32,
+    /// 0 to 1: how unexpected its error is.
+    pub failed: f32,
+    /// 0 to 1: how much it looks like an outage, which must not be learned.
+    pub outage: f32,
+    /// How many samples these stand for.
+    pub weight: f32,
+}
+
+impl Signals {
+    #[inline]
+    fn combine(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self {
+        Self {
+            slow: f(self.slow, other.slow),
+            deviation: f(self.deviation, other.deviation),
+            excess: f(self.excess, other.excess),
+            odd: f(self.odd, other.odd),
+            failed: f(self.failed, other.failed),
+            outage: f(self.outage, other.outage),
+            weight: f(self.weight, other.weight),
+        }
+    }
+
+    fn scaled(self, by: f32) -> Self {
+        self.combine(self, |value, _| value * by)
+    }
+
+    /// The mean with one healthy second added, so that a lone sample counts for half.
+    fn level(self) -> Self {
+        Self { weight: self.weight / (self.weight + 4.0), ..self.scaled(1.0 / (self.weight + 1.0)) }
+    }
+}
+
+/// Each second of traffic counts once, however many spans it had: a pause that hits a thousand
+/// spans at once is still one event. The current second is left out for the same reason.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub(in crate::detect) struct Recent {
+    second: u64,
+    current: Signals,
+    short_sum: Signals,
+    long_sum: Signals,
+    pub short: Signals,
+    pub long: Signals,
+}
+
+impl Recent {
+    /// Moves on to `second`, and returns the mean of the second that this closes.
+    #[inline]
+    pub fn advance(&mut self, second: u64) -> Option<Signals> {
+        (second > self.second).then(|| self.close_second(second))
+    }
+
+    fn close_second(&mut self, next: u64) -> Signals {
+        let closed = std::mem::take(&mut self.current);
+        let mean = closed.scaled(1.0 / closed.weight.max(1.0));
+        let passed = (next - std::mem::replace(&mut self.second, next)) as f32;
+        for (sum, level, memory) in [
+            (&mut self.short_sum, &mut self.short, SHORT_MEMORY),
+            (&mut self.long_sum, &mut self.long, LONG_MEMORY),
+        ] {
+            let keep = (-passed / memory).exp();
+            // Values on their way to 0 would turn denormal, which is slow.
+            let decay = |old: f32, new: f32| Some((old + new) * keep).filter(|v| v.abs() > 1e-6);
+            *sum = sum.combine(mean, |old, new| decay(old, new).unwrap_or(0.0));
+            *level = sum.level();
+        }
+        mean
+    }
+
+    #[inline]
+    pub fn add(&mut self, signals: Signals) {
+        self.current = self.current.combine(signals, |sum, new| sum + new);
+    }
+}

@@ -1,0 +1,152 @@
+//! One trace with its evidence and its score.
+
+use std::sync::Arc;
+
+use super::baseline::{Evidence, SHARDS};
+use super::chunk::{Chunk, Outline, Tie};
+use super::operations::{Operation, Operations};
+use super::{Detector, FEATURES, Ledger, features};
+use crate::graph::{Graph, Node};
+use crate::model::{Scored, Scratch};
+
+/// What the policy needs to know of a trace.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    /// From 0 to 1; higher is more anomalous.
+    pub score: f32,
+    /// Whether there was enough history to judge it. If not, it is never anomalous.
+    pub warm: bool,
+    /// Whether spans are missing from it.
+    pub partial: bool,
+    /// Whether it has no root, though a trace like it is usually soon over.
+    pub hung: bool,
+    /// Whether any span failed.
+    pub error: bool,
+    /// The root or its stand-in, as a position among the trace's spans.
+    pub root: usize,
+    /// The key of that span's operation.
+    pub root_operation: u64,
+    /// The name of that span's service.
+    pub root_service: Arc<str>,
+}
+
+/// A trace that was just judged.
+pub struct Judged<'a> {
+    pub(super) nodes: &'a [Node],
+    pub(super) operations: &'a Operations,
+    pub(super) scored: Scored,
+    ties: &'a [Tie],
+    ledgers: &'a [Ledger; SHARDS],
+    features: &'a [[f32; FEATURES]],
+    pub(super) partial: bool,
+    hung: bool,
+    warm: bool,
+}
+
+/// One worker's memory for scoring.
+#[derive(Default)]
+pub(super) struct Desk {
+    features: Vec<[f32; FEATURES]>,
+    scratch: Scratch,
+}
+
+impl Desk {
+    pub fn judge<'a>(
+        &'a mut self,
+        detector: &'a Detector,
+        chunk: &'a Chunk,
+        outline: &Outline,
+        ledgers: &'a [Ledger; SHARDS],
+    ) -> Judged<'a> {
+        let mut judged = Judged {
+            nodes: &chunk.nodes[outline.nodes.clone()],
+            operations: &detector.operations,
+            scored: Scored { score: 0.0, blamed: None },
+            ties: &chunk.ties[outline.nodes.clone()],
+            ledgers,
+            features: &[],
+            partial: outline.partial,
+            hung: outline.hung,
+            warm: !detector.model.needs_history(),
+        };
+        for node in 0..judged.nodes.len() {
+            let evidence = judged.evidence(node);
+            judged.warm |= evidence.samples > 0.0;
+            judged.partial |= evidence.lost_children;
+        }
+        features::describe(&judged, &mut self.features);
+        judged.features = &self.features;
+        if judged.warm {
+            let embedding = |node| &*judged.operation(node).embedding;
+            judged.scored =
+                detector.model.score(judged.graph(), judged.features, embedding, &mut self.scratch);
+        }
+        judged
+    }
+}
+
+impl<'a> Judged<'a> {
+    /// The score, and what else decides whether to keep the trace.
+    pub fn verdict(&self) -> Verdict {
+        Verdict {
+            score: self.scored.score,
+            warm: self.warm,
+            partial: self.partial,
+            hung: self.hung,
+            error: self.nodes.iter().any(|node| node.error),
+            root: self.nodes[0].span as usize,
+            root_operation: self.ties[0].key,
+            root_service: Arc::clone(&self.operation(0).service),
+        }
+    }
+
+    /// The trace's graph.
+    pub fn graph(&self) -> Graph<'a> {
+        Graph { nodes: self.nodes }
+    }
+
+    /// The network's input: a row for each node.
+    pub fn features(&self) -> &'a [[f32; FEATURES]] {
+        self.features
+    }
+
+    /// A node's operation.
+    pub fn operation(&self, node: usize) -> &'a Operation {
+        self.operations.get(self.ties[node].operation)
+    }
+
+    /// For each node, its own nanoseconds on the critical path.
+    pub fn critical_path(&self) -> Vec<u64> {
+        self.graph().critical_path()
+    }
+
+    pub(super) fn is_warm(&self) -> bool {
+        self.warm
+    }
+
+    pub(super) fn repeats(&self, node: usize) -> u32 {
+        self.ties[node].repeats
+    }
+
+    #[inline]
+    pub(super) fn evidence(&self, node: usize) -> &'a Evidence {
+        let tie = &self.ties[node];
+        let in_ledger = |shard: u32| &self.ledgers[shard as usize].evidence[tie.evidence as usize];
+        tie.call.map_or(&Evidence::NONE, |call| in_ledger(call.shard))
+    }
+
+    /// The child in another service that a node does nothing but call, if it is such a client span.
+    #[inline]
+    pub(super) fn callee(&self, index: usize) -> Option<usize> {
+        use crate::span::Kind::{Client, Producer, Unspecified};
+        let node = &self.nodes[index];
+        let service = |node: usize| self.operation(node).service_key;
+        let child = node.first_child as usize;
+        let is_client = || match node.kind {
+            Client | Producer => true,
+            Unspecified => node.parent().is_some_and(|parent| service(parent) == service(index)),
+            _ => false,
+        };
+        (node.child_count == 1 && service(child) != service(index) && is_client()).then_some(child)
+    }
+}
