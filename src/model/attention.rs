@@ -145,8 +145,7 @@ impl Attention {
                 softmax.add(edge_logit(target, source, parent_bias), message);
             }
             if residual {
-                let first = node.first_child as usize;
-                for child in first..first + node.child_count as usize {
+                for child in node.children() {
                     let message = messages[child * stride + column].load(simd);
                     softmax.add(edge_logit(target, &logits[child][1], child_bias), message);
                 }

@@ -70,6 +70,14 @@ impl Dense {
         Ok(width)
     }
 
+    pub fn input_blocks(&self) -> usize {
+        self.input_blocks
+    }
+
+    pub fn output_blocks(&self) -> usize {
+        self.bias.len()
+    }
+
     /// Maps each row of `input` to a row at the start of `buffer`.
     pub fn apply<'a>(
         &self,

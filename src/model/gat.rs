@@ -3,11 +3,14 @@
 use super::attention::{Attention, Wiring};
 use super::dense::{Activation, Dense};
 use super::file::{ModelError, ModelReader};
+use super::names::{self, Names};
 use super::readout::{Pooling, Readout};
 use super::{FEATURES, Scratch};
 use crate::graph::Node;
 
 pub(super) struct Gat {
+    /// Only a fine-tuned model reads names.
+    pub names: Option<Names>,
     input: Dense,
     layers: Vec<(Dense, Attention)>,
     readout: Readout,
@@ -19,6 +22,7 @@ impl Gat {
     pub fn read(file: &mut ModelReader<'_>) -> Result<Self, ModelError> {
         let width = Dense::width_of(file, "input")?;
         let input = Dense::read(file, "input", FEATURES, width)?;
+        let names = Names::present(file).then(|| Names::read(file, width)).transpose()?;
         let mut layers = Vec::new();
         for name in super::layer_names(file) {
             let messages = Dense::read_unbiased(file, &name, width, width)?;
@@ -29,18 +33,24 @@ impl Gat {
         if calibration[0] <= 0.0 {
             return Err(ModelError::tensor("calibration", "must start with a positive scale"));
         }
-        Ok(Self { input, layers, readout, calibration: [calibration[0], calibration[1]] })
+        Ok(Self { names, input, layers, readout, calibration: [calibration[0], calibration[1]] })
     }
 
-    pub fn logit(
+    pub fn logit<'a>(
         &self,
         nodes: &[Node],
         features: &[[f32; FEATURES]],
+        embedding: impl Fn(usize) -> &'a [f32],
         scratch: &mut Scratch,
     ) -> f32 {
-        let Scratch { level, buffers: [rows, messages, logits] } = scratch;
+        let Scratch { level, buffers: [rows, messages, logits, _], .. } = scratch;
         let features = features.as_flattened().as_chunks().0;
         let rows = self.input.apply(*level, features, Activation::Relu, rows);
+        if self.names.is_some() {
+            for (node, row) in rows.chunks_exact_mut(self.input.output_blocks()).enumerate() {
+                names::add(row, embedding(node));
+            }
+        }
         for (dense, attention) in &self.layers {
             let messages = dense.apply(*level, rows, Activation::Identity, messages);
             attention.apply(*level, nodes, messages, rows, logits);

@@ -7,7 +7,11 @@ mod dense;
 mod file;
 mod gat;
 mod lanes;
+pub mod lstm;
+pub mod names;
 mod readout;
+mod recurrent;
+pub mod tdad;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,6 +23,8 @@ pub use self::file::{ModelError, ModelReader, ModelWriter};
 use self::gat::Gat;
 use self::lanes::Block;
 pub use self::lanes::LANES;
+use self::lstm::Lstm;
+use self::tdad::Tdad;
 use crate::graph::Graph;
 
 /// Numbers that describe one span to the `gat` architecture.
@@ -32,6 +38,8 @@ pub struct Model(Network);
 
 enum Network {
     Gat(Gat),
+    Tdad(Tdad),
+    Lstm(Lstm),
 }
 
 /// A model's opinion of one trace.
@@ -64,12 +72,13 @@ pub enum Surprise {
 /// One thread's working memory. It grows to fit the largest trace, then scoring allocates nothing.
 pub struct Scratch {
     level: Level,
-    buffers: [Vec<Block>; 3],
+    buffers: [Vec<Block>; 4],
+    order: Vec<usize>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { level: Level::new(), buffers: Default::default() }
+        Self { level: Level::new(), buffers: Default::default(), order: Vec::new() }
     }
 }
 
@@ -91,6 +100,8 @@ impl Model {
         let mut file = ModelReader::new(bytes)?;
         let network = match file.architecture() {
             Some("gat") => Network::Gat(Gat::read(&mut file)?),
+            Some("tdad") => Network::Tdad(Tdad::read(&mut file)?),
+            Some("lstm") => Network::Lstm(Lstm::read(&mut file)?),
             other => return Err(ModelError::architecture(other)),
         };
         file.finish()?;
@@ -99,8 +110,14 @@ impl Model {
 
     /// What the model makes of an operation's name; empty if it reads no names.
     /// Call it once for each operation and keep the result for [`Model::score`].
-    pub fn embed(&self, _service: &str, _operation: &str) -> Box<[f32]> {
-        Box::default()
+    pub fn embed(&self, service: &str, operation: &str) -> Box<[f32]> {
+        match &self.0 {
+            Network::Gat(Gat { names: None, .. }) => Box::default(),
+            Network::Gat(Gat { names: Some(names), .. }) | Network::Tdad(Tdad { names, .. }) => {
+                names.embed(service, operation)
+            }
+            Network::Lstm(lstm) => lstm.embed(service, operation),
+        }
     }
 
     /// Whether the model reads the features, which mean little until baselines are learned.
@@ -114,13 +131,18 @@ impl Model {
         &self,
         graph: Graph<'_>,
         features: &[[f32; FEATURES]],
-        _embedding: impl Fn(usize) -> &'a [f32],
+        embedding: impl Fn(usize) -> &'a [f32],
         scratch: &mut Scratch,
     ) -> Scored {
-        let logit = match &self.0 {
-            Network::Gat(gat) => gat.logit(graph.nodes, features, scratch),
+        let (logit, blamed) = match &self.0 {
+            Network::Gat(gat) => (gat.logit(graph.nodes, features, embedding, scratch), None),
+            Network::Tdad(tdad) => (tdad.logit(graph.nodes, embedding, scratch), None),
+            Network::Lstm(lstm) => {
+                let (margin, blame) = lstm.judge(graph.nodes, embedding, scratch);
+                (margin, Some(blame))
+            }
         };
-        Scored { score: squash(logit), blamed: None }
+        Scored { score: squash(logit), blamed }
     }
 }
 
@@ -138,6 +160,12 @@ pub fn squash(logit: f32) -> f32 {
     let logit = f64::from(logit);
     let tail = 1.0 / (2.0 + logit.abs());
     if logit < 0.0 { tail as f32 } else { (1.0 - tail).min(1.0) as f32 }
+}
+
+/// A time as `tdad` and `lstm` read it: logarithmic from a tenth of a millisecond up.
+pub fn log_time(nanoseconds: u64) -> f32 {
+    const UNIT_NS: f32 = 100_000.0;
+    (1.0 + nanoseconds as f32 / UNIT_NS).ln()
 }
 
 /// `layers.0`, `layers.1` and so on, for as many as the file holds.

@@ -45,12 +45,12 @@ impl Readout {
         self.output.apply(level, hidden, Activation::Identity, first)[0].0[0]
     }
 
-    /// Writes the means, then the maxima. Rows come out of ReLUs, so none is below zero.
+    /// Writes the means, then the maxima.
     #[inline(always)]
     fn pool<S: Simd>(&self, simd: S, rows: &[Block], pooled: &mut [Block]) {
         let count = (rows.len() / self.row_blocks).max(1) as f32;
         for column in 0..self.row_blocks {
-            let (mut sum, mut max) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
+            let (mut sum, mut max) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, f32::MIN));
             for row in rows.chunks_exact(self.row_blocks) {
                 sum += row[column].load(simd);
                 max = max.max(row[column].load(simd));
