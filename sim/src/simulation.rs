@@ -85,6 +85,12 @@ pub struct Noise {
     /// The share of seconds in which a pod runs out of CPU quota, and stalls for tens of
     /// milliseconds in each 100 ms period for part of that second.
     pub throttle_rate: f64,
+    /// Hiccups a second in the whole system. In each, one pod stalls on and off for a few seconds.
+    pub hiccup_rate: f64,
+    /// The median length of a stall in a hiccup.
+    pub hiccup_pause: f64,
+    /// The chance that a message between pods is lost once, and sent again.
+    pub retransmit_chance: f64,
     /// Extra work time in a pod that has just started, as a multiple of the usual.
     pub cold_slowdown: f64,
     /// The time in which that extra falls to about a third.

@@ -52,8 +52,8 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
             shape.surprise * PER_NAT,
             shape.missing.surprise * PER_NAT,
             shape.added.surprise * PER_NAT,
-            evidence.repeat_surprise * PER_NAT,
-            evidence.extra_repeats.min(4.0),
+            shape.surge.min(4.0),
+            evidence.extra_repeats.min(4.0) * evidence.repeat_surprise * 0.125,
             // Errors
             evidence.error_surprise * PER_NAT,
             // Recent latency
@@ -67,7 +67,7 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
             own.slow * short.slow * 4.0,
             (own.excess * long.excess).sqrt(),
             // Recent structure and errors
-            if trace.partial { 0.0 } else { short.odd * 2.0 },
+            if trace.partial { 0.0 } else { (short.odd + long.odd) * 2.0 },
             if trace.partial { 0.0 } else { (own.odd * long.odd).sqrt() * 2.0 },
             (own.failed * (short.failed + long.failed)).sqrt() * 2.0,
             // Recent service

@@ -162,7 +162,7 @@ impl Judged<'_> {
         let failed = if passed_up { 0.0 } else { evidence.error_surprise };
         [
             (0.8 * odd(shape.surprise), Clue::OddShape),
-            (odd(shape.missing.surprise), Clue::Missing),
+            (odd(shape.missing.surprise + 3.0 * shape.surge), Clue::Missing),
             (odd(shape.added.surprise), Clue::Added),
             (odd(evidence.repeat_surprise) * evidence.extra_repeats.min(1.2), Clue::Repeated),
             (2.0 * points(failed, evidence.long.failed), Clue::Failed),

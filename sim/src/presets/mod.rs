@@ -71,6 +71,9 @@ impl Noise {
             starts_cold: dice.chance(0.25),
             span_loss: dice.sometimes(0.3, 1e-5, 2e-3),
             batch_loss: dice.sometimes(0.3, 1e-4, 5e-3),
+            hiccup_rate: dice.sometimes(0.4, 1e-3, 3e-2),
+            hiccup_pause: dice.scale(0.1, 0.6),
+            retransmit_chance: dice.sometimes(0.3, 1e-4, 1e-2),
         }
     }
 }

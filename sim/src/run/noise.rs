@@ -7,6 +7,8 @@ use crate::dice::{fixed_unit, mix, wander};
 
 /// Linux hands out CPU quota in periods of this many seconds.
 const QUOTA_PERIOD: f64 = 0.1;
+/// How long a hiccup lasts.
+const HICCUP_SECONDS: f64 = 4.0;
 
 impl Request<'_> {
     /// Draws a work time under the pod's present load.
@@ -43,6 +45,11 @@ impl Request<'_> {
         }
         if fixed_unit(second, 1) < noise.throttle_rate * factor {
             pause += throttle(second, at, work);
+        }
+        let services = self.simulation.system.services.len() as f64;
+        let spell = mix(place.key(self.simulation.seed), !((at / HICCUP_SECONDS) as u64));
+        if fixed_unit(spell, 0) < noise.hiccup_rate * HICCUP_SECONDS * factor / services {
+            pause += stop_the_world(!second, noise.hiccup_pause, at, work);
         }
         self.paused += pause;
         pause

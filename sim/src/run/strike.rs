@@ -7,7 +7,7 @@ use crate::FaultKind;
 use crate::dice::mix;
 
 /// Linux's shortest retransmission timeout, in seconds.
-const RETRANSMIT: f64 = 0.2;
+pub(super) const RETRANSMIT: f64 = 0.2;
 
 impl Request<'_> {
     /// Offers each fault at this pod and endpoint to `effect`, until one has any.

@@ -4,6 +4,7 @@ use oddtrace_core::span::Kind;
 
 use super::Place;
 use super::request::{Open, Outcome, Reply, Request};
+use super::strike::RETRANSMIT;
 use crate::{Call, FaultKind, Mark, Role, Timing};
 
 impl Request<'_> {
@@ -132,7 +133,10 @@ impl Request<'_> {
     fn travel(&mut self, from: Place, to: Place, endpoint: usize, message: &mut Outcome) {
         let wire = self.simulation.system.network.draw(&mut self.dice, self.conditions.log_load);
         let held = self.egress_delay(from, endpoint);
-        let arrived = message.end + wire + held;
+        let lost = self.dice.chance(self.simulation.noise.retransmit_chance);
+        let resent = if lost { RETRANSMIT } else { 0.0 };
+        self.paused += resent;
+        let arrived = message.end + wire + held + resent;
         // Much of a hop inside a cluster is the receiver's own protocol work.
         let starved = self.starvation(to, endpoint, arrived, wire / 2.0);
         message.end = arrived + starved + self.pause(to, arrived, 0.0);

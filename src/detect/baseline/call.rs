@@ -158,10 +158,13 @@ impl Call {
     #[inline]
     fn keep_schedule(&mut self, sample: &Sample<'_>) {
         let closed = self.recent.advance(sample.second);
+        if let Some((passed, _)) = closed {
+            self.shapes.age(passed);
+        }
         if !sample.learn {
             return;
         }
-        if let Some(closed) = closed {
+        if let Some((_, closed)) = closed {
             let was_bad = closed.outage > 0.2;
             match self.schedule.review(sample.second, was_bad, &self.recent, self.summary.samples) {
                 Step::Wait => {}
@@ -200,11 +203,12 @@ impl Call {
 
         let (shape, own) = (&evidence.shape, &mut evidence.own);
         let storm = ramp(evidence.extra_repeats, 0.2, 0.9);
-        own.odd = ramp(shape.surprise.max(shape.missing.surprise), 2.5, 5.5).max(storm);
+        let rare = ramp(shape.surprise.max(shape.missing.surprise), 2.5, 5.5);
+        own.odd = rare.max(storm).max(ramp(shape.surge, 0.4, 1.5));
         own.failed = ramp(evidence.error_surprise, 1.0, 4.0);
         // A new call is how a deploy looks, and a known shape turning common is a new workload.
-        let broken = shape.missing.surprise > 4.0 || (shape.unseen && shape.added.surprise < 3.0);
-        own.outage = own.outage.max(own.failed).max(if broken { own.odd } else { storm });
+        let broken = (shape.missing.surprise > 4.0 || shape.unseen) && shape.added.surprise < 3.0;
+        own.outage = own.outage.max(own.failed).max(storm).max(if broken { rare } else { 0.0 });
         own.weight = 1.0;
     }
 

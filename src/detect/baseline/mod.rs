@@ -5,6 +5,7 @@ mod histogram;
 mod recent;
 mod schedule;
 mod shapes;
+mod surge;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};

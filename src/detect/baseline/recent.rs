@@ -64,10 +64,10 @@ pub(in crate::detect) struct Recent {
 }
 
 impl Recent {
-    /// Moves on to `second`, and returns the mean of the second that this closes.
+    /// Moves on to `second`, and returns the time passed and the mean of the second it closes.
     #[inline]
-    pub fn advance(&mut self, second: u64) -> Option<Signals> {
-        (second > self.second).then(|| self.close_second(second))
+    pub fn advance(&mut self, second: u64) -> Option<(u64, Signals)> {
+        (second > self.second).then(|| (second - self.second, self.close_second(second)))
     }
 
     fn close_second(&mut self, next: u64) -> Signals {

@@ -3,6 +3,7 @@
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
+use super::surge::Surge;
 use crate::detect::math::surprise;
 
 /// Children are bits of a `u64`. Further ones still change a shape, but cannot be named.
@@ -10,6 +11,8 @@ const MOST_CHILDREN: usize = 64;
 const MOST_SHAPES: usize = 64;
 /// Rare shapes give way at each commit, so that new ones can be counted.
 const SHAPES_KEPT: usize = 48;
+/// A shape that lacks a child which this share of calls has may be an early return.
+const USUAL_SHARE: f32 = 0.5;
 /// A count that has decayed below this is forgotten.
 const FORGOTTEN: f32 = 0.01;
 
@@ -31,6 +34,8 @@ pub(in crate::detect) struct Oddity {
     pub missing: OddChild,
     /// The rarest child that it has.
     pub added: OddChild,
+    /// How much commoner it has just become, in log terms, if it lacks a usual child.
+    pub surge: f32,
     /// Whether the set is all but unknown.
     pub unseen: bool,
 }
@@ -47,6 +52,7 @@ struct Shape {
     children: u64,
     count: Count,
     oddity: Oddity,
+    surge: Surge,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -71,7 +77,7 @@ impl Oddity {
     #[inline]
     pub fn without_missing(self) -> Self {
         let surprise = self.surprise.min(self.added.surprise);
-        Self { surprise, missing: OddChild::default(), ..self }
+        Self { surprise, missing: OddChild::default(), surge: 0.0, ..self }
     }
 }
 
@@ -90,7 +96,8 @@ impl Shapes {
     #[inline]
     pub fn find(&mut self, hash: u64, children: impl Iterator<Item = u64>) -> Found {
         if let Some(index) = self.shapes.iter().position(|shape| shape.hash == hash) {
-            let Shape { children, oddity, .. } = self.shapes[index];
+            let Shape { children, oddity, ref mut surge, .. } = self.shapes[index];
+            surge.count();
             return Found { index: Some(index), children, oddity };
         }
         let children = children.filter_map(|key| self.slot(key)).fold(0, |set, at| set | 1 << at);
@@ -104,10 +111,22 @@ impl Shapes {
             self.shapes[index].count.pending += 1.0;
         } else if self.shapes.len() < MOST_SHAPES {
             let count = Count { learned: 0.0, pending: 1.0 };
-            self.shapes.push(Shape { hash, children, count, oddity });
+            self.shapes.push(Shape { hash, children, count, oddity, surge: Surge::default() });
         } else {
             self.untracked.pending += 1.0;
             count_children(&mut self.children, children, 1.0);
+        }
+    }
+
+    /// Lets `seconds` pass, and finds the shapes that are suddenly common.
+    pub fn age(&mut self, seconds: u64) {
+        if self.shapes.len() < 2 {
+            return;
+        }
+        let all = Surge::age_all(self.shapes.iter_mut().map(|shape| &mut shape.surge), seconds);
+        for Shape { oddity, surge, .. } in &mut self.shapes {
+            let cut_short = oddity.missing.share > USUAL_SHARE;
+            oddity.surge = if cut_short { surge.against(&all) } else { 0.0 };
         }
     }
 
@@ -130,8 +149,8 @@ impl Shapes {
         let tracked: f32 = self.shapes.iter().map(|shape| shape.count.learned).sum();
         self.total = tracked + self.untracked.learned;
         for index in 0..self.shapes.len() {
-            let Shape { children, count, .. } = self.shapes[index];
-            self.shapes[index].oddity = self.assess(children, count.learned);
+            let Shape { children, count, oddity: Oddity { surge, .. }, .. } = self.shapes[index];
+            self.shapes[index].oddity = Oddity { surge, ..self.assess(children, count.learned) };
         }
     }
 
