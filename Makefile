@@ -46,14 +46,14 @@ trainer: | $(LIBTORCH)
 	install -CD $(RELEASE)/oddtrace-train dist/bin/oddtrace-train
 
 # TRACES=FILE streams a recording in place of simulated traffic. JAEGER=HOST also exports there.
-demo: build target/demo
-	@target/demo -traces "$$TRACES" -jaeger "$$JAEGER"
+demo: build target/programs/demo
+	@target/programs/demo -traces "$$TRACES" -jaeger "$$JAEGER"
 
 # Both take their options in ARGS; ARGS=-h lists them.
-soak bench: %: build target/%
-	target/$@ $(ARGS)
+soak bench: %: build target/programs/%
+	target/programs/$@ $(ARGS)
 
-target/demo target/soak target/bench: $(shell find tests -name '*.go' -o -name go.mod)
+$(addprefix target/programs/,demo soak bench): $(shell find tests -name '*.go' -o -name go.mod)
 	go build -C tests -o $(CURDIR)/$@ ./cmd/$(@F)
 
 test: test-rust test-components test-e2e
@@ -67,7 +67,7 @@ test-components: engine $(PYTHON_ENV)/installed
 		go test -C collector-build/anomaly -count=1 ./...
 
 test-e2e: package $(JAEGER_BINARY)
-	OCB=$(OCB) go test -C tests -count=1 -timeout 30m ./... $(ARGS)
+	go test -C tests -count=1 -timeout 30m -v ./e2e $(ARGS)
 
 test-trainer: | $(LIBTORCH)
 	cargo test --release --locked -p oddtrace-train
@@ -85,7 +85,7 @@ lint: $(GOLANGCI_LINT) $(PYTHON_ENV)/installed | $(LIBTORCH)
 	shellcheck .ci/run $$(git ls-files '*.sh')
 
 package: build
-	mkdir -p target/package
+	rm -rf target/package && mkdir target/package
 	tar -czf target/package/$(PACKAGE).tar.gz --transform 's,^dist/,,;s,^,$(PACKAGE)/,' \
 		dist/bin/otelcol-oddtrace dist/bin/oddtrace dist/lib dist/include config docs LICENSE README.md
 	@echo "Wrote target/package/$(PACKAGE).tar.gz"

@@ -6,9 +6,15 @@ dist:
   output_path: target/collector
 
 receivers:
+  - gomod: oddtrace.invalid/anomaly v0.0.0
+    import: oddtrace.invalid/anomaly/anomalyreceiver
+    path: collector-build/anomaly
   - gomod: go.opentelemetry.io/collector/receiver/otlpreceiver v0.165.0
 
 processors:
+  - gomod: oddtrace.invalid/anomaly v0.0.0
+    import: oddtrace.invalid/anomaly/anomalyprocessor
+    path: collector-build/anomaly
   - gomod: go.opentelemetry.io/collector/processor/batchprocessor v0.165.0
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor v0.165.0
@@ -16,6 +22,9 @@ processors:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor v0.165.0
 
 connectors:
+  - gomod: oddtrace.invalid/anomaly v0.0.0
+    import: oddtrace.invalid/anomaly/anomalyconnector
+    path: collector-build/anomaly
   - gomod: go.opentelemetry.io/collector/connector/forwardconnector v0.165.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/connector/spanmetricsconnector v0.165.0
 
