@@ -1,0 +1,357 @@
+//! Holds spans by trace until the trace falls due. Times are nanoseconds of arrival time.
+
+mod delta;
+mod packed;
+mod pool;
+mod round;
+mod shapes;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use self::packed::Packer;
+pub use self::packed::{PackedTrace, Record, renumber};
+use self::pool::{Chain, Pool};
+pub use self::round::{Cause, Due, Round};
+use self::shapes::Shapes;
+pub use self::shapes::{Renumbering, Resource, Scope, Shape};
+use crate::config::Wait;
+use crate::memory::Budget;
+use crate::otlp::{Batch, Scanned, TraceId};
+use crate::sampling::{self, Threshold, Upstream};
+
+/// Late spans fall due on a grid this fine, so that they interrupt the scoring of whole traces
+/// once a step at most.
+const LATE_STEP: u64 = 20_000_000;
+/// What a trace costs in the table and the queue, when both have just doubled.
+const TRACE_COST: usize = (size_of::<Held>() + 1) * 16 / 7 + 2 * size_of::<Place>();
+
+/// The place of a tenant in the engine's list.
+pub type TenantId = u16;
+
+/// What the spans under one id are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Arrival {
+    /// A trace that has not been decided.
+    New,
+    /// More spans of a trace that has.
+    Late,
+    /// Unrelated spans with no trace id.
+    Unidentified,
+}
+
+/// What is known of a trace without unpacking it.
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub id: TraceId,
+    pub tenant: TenantId,
+    pub arrival: Arrival,
+    pub spans: u32,
+    /// When it is to be decided.
+    pub due: u64,
+    /// When its last span ended, by the senders' clocks.
+    pub end: u64,
+    /// The first rule that any of its spans matched.
+    pub rule: Option<u8>,
+    pub error: bool,
+    pub randomness: u64,
+    /// The lowest threshold among its spans.
+    pub upstream: Threshold,
+    has_root: bool,
+    /// It went quiet with no root, and now waits for `deadline`.
+    rootless: bool,
+    oversized: bool,
+    deadline: u64,
+    /// Its spans' start times are held relative to this.
+    base: u64,
+    chain: Chain,
+}
+
+impl Held {
+    fn place(&self) -> Reverse<Place> {
+        Reverse(Place { due: self.due, end: self.end, id: self.id, tenant: self.tenant })
+    }
+
+    #[inline]
+    fn note(&mut self, span: &Scanned, trace_state: &[u8], rule: u16) {
+        self.spans += 1;
+        self.end = self.end.max(span.end);
+        self.has_root |= span.parent_id == 0;
+        self.error |= span.error;
+        if let Some(rule) = rule.checked_sub(1) {
+            self.rule = Some(self.rule.unwrap_or(u8::MAX).min(rule as u8));
+        }
+        if trace_state.is_empty() {
+            self.upstream = Threshold::ALWAYS;
+        } else {
+            let upstream = Upstream::parse(trace_state);
+            self.upstream = self.upstream.min(upstream.threshold);
+            self.randomness = upstream.randomness.unwrap_or(self.randomness);
+        }
+    }
+}
+
+/// A trace's place in the order of decisions. A new span leaves it where it is; it is moved back
+/// when it comes up too soon.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    due: u64,
+    end: u64,
+    id: TraceId,
+    tenant: TenantId,
+}
+
+pub struct Buffer {
+    idle: u64,
+    max: u64,
+    budget: Budget,
+    hasher: RandomState,
+    traces: HashTable<Held>,
+    active: BinaryHeap<Reverse<Place>>,
+    rootless: BinaryHeap<Reverse<Place>>,
+    pool: Pool,
+    shapes: Shapes,
+    packer: Packer,
+    renumbering: Renumbering,
+    spans: usize,
+}
+
+impl Buffer {
+    pub fn new(wait: Wait, budget: Budget) -> Self {
+        Self {
+            idle: wait.idle.as_nanos() as u64,
+            max: wait.max.as_nanos() as u64,
+            budget,
+            hasher: RandomState::default(),
+            traces: HashTable::new(),
+            active: BinaryHeap::new(),
+            rootless: BinaryHeap::new(),
+            pool: Pool::default(),
+            shapes: Shapes::new(),
+            packer: Packer::default(),
+            renumbering: Renumbering::default(),
+            spans: 0,
+        }
+    }
+
+    pub fn traces(&self) -> usize {
+        self.traces.len()
+    }
+
+    pub fn spans(&self) -> usize {
+        self.spans
+    }
+
+    /// The bytes that deciding every trace would make free for others.
+    pub fn used_bytes(&self) -> usize {
+        self.pool.used_bytes() + self.shapes.used_bytes() + self.traces.len() * TRACE_COST
+    }
+
+    /// The bytes allocated, whether in use or not.
+    pub fn capacity_bytes(&self) -> usize {
+        let shapes = self.shapes.used_bytes() + self.shapes.spare_bytes();
+        self.pool.capacity_bytes() + shapes + self.table_bytes()
+    }
+
+    fn table_bytes(&self) -> usize {
+        let places = self.active.capacity() + self.rootless.capacity();
+        self.traces.allocation_size() + places * size_of::<Place>()
+    }
+
+    /// No trace falls due before this.
+    pub fn next_due(&self) -> Option<u64> {
+        self.active.peek().max(self.rootless.peek()).map(|place| place.0.due)
+    }
+
+    /// Adds every span of `batch`. `rules` is empty, or has for each span 0 or its rule's number.
+    pub fn insert(
+        &mut self,
+        tenant: TenantId,
+        batch: &Batch,
+        rules: &[u16],
+        now: u64,
+        was_decided: impl Fn(&TraceId) -> bool,
+    ) {
+        for groups in batch.groups.chunk_by(|a, b| a.resource == b.resource) {
+            let resource = self.shapes.resource(batch.bytes(groups[0].resource));
+            for group in groups {
+                let scope = self.shapes.scope(batch.bytes(group.scope));
+                let mut rules = rules.get(group.spans.clone()).unwrap_or_default();
+                let spans = &batch.spans[group.spans.clone()];
+                for spans in spans.chunk_by(|a, b| a.trace_id == b.trace_id) {
+                    let rules = rules.split_off(..spans.len()).unwrap_or_default();
+                    let run = Run { batch, resource: &resource, scope: &scope, spans, rules };
+                    self.insert_run(tenant, &run, now, &was_decided);
+                }
+            }
+        }
+        self.spans += batch.len();
+        self.packer.trim();
+    }
+
+    #[inline]
+    fn insert_run(
+        &mut self,
+        tenant: TenantId,
+        run: &Run<'_>,
+        now: u64,
+        was_decided: impl Fn(&TraceId) -> bool,
+    ) {
+        let id = run.spans[0].trace_id;
+        let entry = self.traces.entry(
+            hash(&self.hasher, tenant, &id),
+            |held| held.id == id && held.tenant == tenant,
+            |held| hash(&self.hasher, held.tenant, &held.id),
+        );
+        let is_new = matches!(entry, Entry::Vacant(_));
+        let held = entry.or_insert_with(|| {
+            let (arrival, deadline) = match id {
+                _ if id == TraceId::default() => (Arrival::Unidentified, None),
+                _ if was_decided(&id) => (Arrival::Late, None),
+                _ => (Arrival::New, Some(now + self.max)),
+            };
+            Held {
+                id,
+                tenant,
+                arrival,
+                spans: 0,
+                due: 0,
+                end: 0,
+                rule: None,
+                error: false,
+                randomness: sampling::randomness_of(&id),
+                upstream: Threshold::NEVER,
+                has_root: false,
+                rootless: false,
+                oversized: false,
+                deadline: deadline.unwrap_or(now.next_multiple_of(LATE_STEP)),
+                base: run.spans[0].start,
+                chain: Chain::default(),
+            }
+        });
+        let held = held.into_mut();
+
+        self.packer.bytes.clear();
+        for (index, span) in run.spans.iter().enumerate() {
+            let number = self.shapes.retain(run.resource, run.scope, span, run.batch);
+            let shape = &self.shapes.list()[number as usize];
+            self.packer.pack(span, run.batch.bytes(span.tail), number, shape, held.base);
+            let rule = run.rules.get(index).copied().unwrap_or(0);
+            held.note(span, run.batch.bytes(span.trace_state), rule);
+        }
+        self.pool.append(&mut held.chain, &self.packer.bytes);
+
+        let outgrown = !held.oversized
+            && (held.spans as usize > self.budget.trace_spans
+                || held.chain.len() > self.budget.trace_bytes);
+        if outgrown {
+            held.oversized = true;
+            held.deadline = held.deadline.min(now);
+        }
+        held.due = held.deadline.min(now + self.idle);
+        if std::mem::take(&mut held.rootless) || is_new || outgrown {
+            self.active.push(held.place());
+        }
+    }
+
+    /// Moves the next trace that is due by `now` to `round`. With `force`, it moves the one that
+    /// has been quiet longest if none is due. `is_whole` judges a quiet trace that has no root.
+    pub fn take<'r>(
+        &mut self,
+        now: u64,
+        force: Option<Cause>,
+        round: &'r mut Round,
+        is_whole: impl Fn(TenantId, &PackedTrace<'_>) -> bool,
+    ) -> Option<&'r mut Due> {
+        loop {
+            let is_due = self.next_due()? <= now;
+            let forced = if is_due { None } else { Some(force?) };
+            let from_rootless = match forced {
+                Some(_) => !self.rootless.is_empty(),
+                None => self.rootless.peek() > self.active.peek(),
+            };
+            let place = if from_rootless { self.rootless.pop() } else { self.active.pop() }?;
+            let Reverse(Place { id, tenant, .. }) = place;
+            let Ok(mut entry) = self.traces.find_entry(hash(&self.hasher, tenant, &id), |held| {
+                held.id == id && held.tenant == tenant && held.rootless == from_rootless
+            }) else {
+                continue;
+            };
+            let held = entry.get_mut();
+            if held.place() != place {
+                if !from_rootless {
+                    self.active.push(held.place());
+                }
+                continue;
+            }
+            let cause = match forced {
+                Some(cause) => cause,
+                None if held.arrival != Arrival::New => Cause::Complete,
+                None if held.oversized => Cause::Crowded,
+                None if held.due == held.deadline => Cause::Expired,
+                None => Cause::Complete,
+            };
+            if cause == Cause::Complete && held.arrival == Arrival::New && !held.has_root {
+                self.packer.bytes.clear();
+                self.pool.read(held.chain, &mut self.packer.bytes);
+                let (records, shapes) = (&self.packer.bytes, self.shapes.list());
+                let trace = PackedTrace { records, shapes, base: held.base, cut_short: false };
+                if !is_whole(tenant, &trace) {
+                    (held.rootless, held.due) = (true, held.deadline);
+                    self.rootless.push(held.place());
+                    continue;
+                }
+            }
+            let held = entry.remove().0;
+            self.hand_over(held, cause, round);
+            return round.traces.last_mut();
+        }
+    }
+
+    fn hand_over(&mut self, held: Held, cause: Cause, round: &mut Round) {
+        let (start, shape_bytes) = (round.records.len(), self.shapes.used_bytes());
+        self.pool.take(held.chain, &mut round.records);
+        renumber(&mut round.records[start..], |number| {
+            let carried = self.renumbering.carry(number, self.shapes.list(), &mut round.shapes);
+            self.shapes.release(number);
+            carried
+        });
+        round.shape_bytes += shape_bytes - self.shapes.used_bytes();
+        round.spans += held.spans as usize;
+        self.spans -= held.spans as usize;
+        let records = start..round.records.len();
+        round.traces.push(Due { held, cause, cut_short: held.oversized, records });
+    }
+
+    /// Gives back table space that a burst left behind.
+    pub fn trim(&mut self) {
+        const SLACK_BYTES: usize = 32 << 10;
+        let places = self.active.len() + self.rootless.len();
+        let needed = self.traces.len() * TRACE_COST + 2 * places * size_of::<Place>();
+        if self.table_bytes() > needed + SLACK_BYTES {
+            self.traces.shrink_to_fit(|held| hash(&self.hasher, held.tenant, &held.id));
+            self.active.shrink_to_fit();
+            self.rootless.shrink_to_fit();
+        }
+    }
+}
+
+/// Neighbouring spans of one trace in a batch.
+struct Run<'a> {
+    batch: &'a Batch,
+    resource: &'a Arc<Resource>,
+    scope: &'a Arc<Scope>,
+    spans: &'a [Scanned],
+    rules: &'a [u16],
+}
+
+#[inline]
+fn hash(hasher: &RandomState, tenant: TenantId, id: &TraceId) -> u64 {
+    hasher.hash_one((u128::from_ne_bytes(*id), tenant))
+}
