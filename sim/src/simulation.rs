@@ -85,6 +85,9 @@ pub struct Noise {
     /// The share of seconds in which a pod runs out of CPU quota, and stalls for tens of
     /// milliseconds in each 100 ms period for part of that second.
     pub throttle_rate: f64,
+    /// The deviation of the log odds of each optional call and background error, as data and
+    /// caches drift.
+    pub habit_wander: f64,
     /// Hiccups a second in the whole system. In each, one pod stalls on and off for a few seconds.
     pub hiccup_rate: f64,
     /// The median length of a stall in a hiccup.

@@ -10,9 +10,9 @@ use super::math::{ln, squash};
 
 /// The features by what they describe, as columns of a row.
 pub const FEATURE_GROUPS: [(&str, Range<usize>); 7] = [
-    ("position", 0..4),
-    ("latency", 4..13),
-    ("structure", 13..18),
+    ("position", 0..3),
+    ("latency", 3..12),
+    ("structure", 12..18),
     ("errors", 18..19),
     ("recent latency", 19..27),
     ("recent structure and errors", 27..30),
@@ -35,20 +35,24 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
         [
             // Position
             ln(1.0 + evidence.samples.min(2000.0)) * 0.125,
-            f32::from(node.parent().is_none()),
             f32::from(trace.callee(index).is_some()),
             f32::from(trace.partial),
             // Latency
             own.deviation * 0.4,
             if_timed(squash(own.deviation / evidence.spread) * 0.6),
-            evidence.spread.min(4.0) * 0.5,
             evidence.time_surprise * PER_NAT,
             (evidence.excess * per_trace_time).min(1.0),
             noticeable(evidence.excess).min(8.0) * 0.5,
-            if_timed(ln((evidence.self_time / evidence.p99).clamp(1.0, 1000.0)) * 0.5),
+            if_timed(
+                ln((evidence.self_time / evidence.p99).clamp(1.0, 100.0))
+                    * own.excess.min(4.0)
+                    * 0.125,
+            ),
+            noticeable(evidence.self_time - evidence.p99).min(8.0) * 0.5,
             own.excess.min(8.0) * 0.5,
-            squash(evidence.duration_z) * 0.6,
+            squash(evidence.duration_z.max(0.0)) * 0.6,
             // Structure
+            squash(-evidence.duration_z.min(0.0)) * shape.missing.surprise * PER_NAT * 0.6,
             shape.surprise * PER_NAT,
             shape.missing.surprise * PER_NAT,
             shape.added.surprise * PER_NAT,
@@ -62,7 +66,7 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
             long.slow * 2.0,
             long.deviation * 0.5,
             long.excess,
-            long.weight,
+            own.excess * long.slow.sqrt(),
             // A slow span on a call that has been slow: the product is hard for a small network.
             own.slow * short.slow * 4.0,
             (own.excess * long.excess).sqrt(),

@@ -109,13 +109,29 @@ fn is_id(word: &str) -> bool {
     let pairs = |test: fn(u8, u8) -> bool| bytes.windows(2).filter(|w| test(w[0], w[1])).count();
     let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
     let number_parts = pairs(|a, b| matches!(a, b'-' | b'_' | b'.') && b.is_ascii_digit());
-    let humps = pairs(|a, b| a.is_ascii_lowercase() && b.is_ascii_uppercase());
     let hex = bytes.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     digits >= 3
         || number_parts > 0
         || bytes.first().is_some_and(u8::is_ascii_digit)
         || (hex && bytes.len() + 2 * digits >= 8)
-        || (bytes.len() >= 20 && (humps + digits) * 5 >= bytes.len())
+        || (bytes.len() >= 16 && is_gibberish(word))
+}
+
+/// Whether a long run of letters and digits is no string of words. Words in mixed case have long
+/// stretches of lower case; a random token seldom has three in a row.
+fn is_gibberish(word: &str) -> bool {
+    word.split(['.', '_']).any(|part| {
+        let stretches = part.as_bytes().split(|byte| !byte.is_ascii_lowercase());
+        let (count, letters) = (stretches.filter(|stretch| !stretch.is_empty()))
+            .fold((0, 0), |(count, letters), stretch| (count + 1, letters + stretch.len()));
+        let others =
+            part.bytes().filter(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit()).count();
+        part.len() >= 16
+            && count >= 2
+            && others >= 5
+            && (others * 3 > part.len() || letters < 3 * count)
+            || part.len() >= 24 && count >= 2 && others * 4 > part.len()
+    })
 }
 
 #[cfg(test)]

@@ -58,7 +58,7 @@ impl Noise {
         let dice = &mut Dice::new(seed, "noise");
         Self {
             shared_wander: dice.scale(0.02, 0.2),
-            pod_wander: dice.scale(0.02, 0.2),
+            pod_wander: dice.scale(0.02, 0.35),
             wander_seconds: dice.scale(10.0, 900.0),
             load_sensitivity: dice.between(0.0, 0.4),
             stray_pause_chance: dice.sometimes(0.85, 1e-4, 1e-2),
@@ -71,6 +71,7 @@ impl Noise {
             starts_cold: dice.chance(0.25),
             span_loss: dice.sometimes(0.3, 1e-5, 2e-3),
             batch_loss: dice.sometimes(0.3, 1e-4, 5e-3),
+            habit_wander: dice.sometimes(0.6, 0.3, 1.5),
             hiccup_rate: dice.sometimes(0.4, 1e-3, 3e-2),
             hiccup_pause: dice.scale(0.1, 0.6),
             retransmit_chance: dice.sometimes(0.3, 1e-4, 1e-2),

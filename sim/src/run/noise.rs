@@ -30,6 +30,18 @@ impl Request<'_> {
         seconds
     }
 
+    /// Whether something with a usual `chance` happens to this request.
+    pub fn happens(&mut self, chance: f64, habit: usize) -> bool {
+        let noise = &self.simulation.noise;
+        if noise.habit_wander == 0.0 || chance <= 0.0 || chance >= 1.0 {
+            return self.dice.chance(chance);
+        }
+        let key = mix(self.simulation.seed, habit as u64);
+        let drift = wander(key, self.at / noise.wander_seconds.max(1.0));
+        let odds = chance / (1.0 - chance) * (noise.habit_wander * drift).exp();
+        self.dice.chance(odds / (1.0 + odds))
+    }
+
     /// The pauses met by `work` seconds of work that start `at`. Collections and throttling are
     /// functions of the pod and the time, so they hit neighbouring spans and traces alike.
     pub fn pause(&mut self, place: Place, at: f64, work: f64) -> f64 {

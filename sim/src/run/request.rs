@@ -189,9 +189,9 @@ impl<'a> Request<'a> {
             let calls = if line & 1 == 0 { 0 } else { (line >> 1) as usize % steps.max(1) };
             return Some(Exit { calls, reply, faulty: true });
         }
-        let (calls, reply) = if self.dice.chance(endpoint.error_chance) {
+        let (calls, reply) = if self.happens(endpoint.error_chance, !span.endpoint) {
             (self.dice.below(steps + 1), Reply::Failed)
-        } else if self.dice.chance(endpoint.reject_chance) {
+        } else if self.happens(endpoint.reject_chance, span.endpoint) {
             (0, Reply::Rejected)
         } else {
             return None;
@@ -221,7 +221,8 @@ impl<'a> Request<'a> {
                 break;
             }
             reached += 1;
-            made_previous = self.dice.chance(call.when.chance(f64::from(u8::from(made_previous))));
+            made_previous =
+                self.happens(call.when.chance(f64::from(u8::from(made_previous))), call.target);
             if made_previous {
                 let outcome = self.repeat_call(span, call, launch);
                 done.join(outcome);

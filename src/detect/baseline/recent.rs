@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 /// recordings.
 const SHORT_MEMORY: f32 = 8.0;
 const LONG_MEMORY: f32 = 40.0;
+/// Longer gaps count for less than their length, so that a quiet call remembers its last few spans.
+const LONGEST_FULL_GAP: f32 = 2.0;
 
 /// What one span adds to the recent record. Each is near 0 for a healthy call.
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, Zeroable)]
@@ -74,6 +76,7 @@ impl Recent {
         let closed = std::mem::take(&mut self.current);
         let mean = closed.scaled(1.0 / closed.weight.max(1.0));
         let passed = (next - std::mem::replace(&mut self.second, next)) as f32;
+        let passed = passed.min((passed * LONGEST_FULL_GAP).sqrt());
         for (sum, level, memory) in [
             (&mut self.short_sum, &mut self.short, SHORT_MEMORY),
             (&mut self.long_sum, &mut self.long, LONG_MEMORY),

@@ -80,6 +80,24 @@ impl<'a> Gat<'a> {
         self
     }
 
+    /// Makes every weight on the way from these features to the logit non-negative.
+    pub fn make_monotone(&self, first_feature: usize) {
+        let _no_grad = tch::no_grad_guard();
+        let features = self.input.weight.slice(1, first_feature as i64, FEATURES as i64, 1);
+        let later = self.store.variables().into_iter().filter_map(|(name, variable)| {
+            (name.ends_with("weight") && !name.starts_with("input")).then_some(variable)
+        });
+        for mut weights in later.chain([features]) {
+            let _ = weights.clamp_min_(0.0);
+        }
+    }
+
+    /// Sets the weights of some features to 0.
+    pub fn ignore_features(&mut self, columns: std::ops::Range<usize>) {
+        let _no_grad = tch::no_grad_guard();
+        let _ = self.input.weight.narrow(1, columns.start as i64, columns.len() as i64).zero_();
+    }
+
     /// Moves the threshold to where the logit was `threshold`, and multiplies distances from it.
     pub fn calibrate(&mut self, threshold: f32, stretch: f32) {
         let old = floats(&self.calibration);

@@ -1,0 +1,148 @@
+//! Training examples from one simulated system.
+//!
+//! Healthy traces are nearly all alike, and a busy incident has thousands. So traces are sampled
+//! by group, and weighted to stand for the groups that they come from.
+
+use std::collections::BTreeMap;
+
+use oddtrace_core::detect::{Detector, Judged};
+use oddtrace_core::model::Model;
+use oddtrace_sim::{Label, SimTrace, Simulation};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use crate::sample::Sample;
+
+/// Traces handed to the detector at once.
+const JUDGED_AT_ONCE: usize = 512;
+/// Where the hand-weighted rule splits healthy traces into quiet, noisy and alarming ones.
+const NOISE_LEVELS: [f32; 2] = [1.2, 3.0];
+/// Seconds into a fault from which a trace that it spared counts as a bystander.
+const ESTABLISHED: f64 = 15.0;
+
+pub struct Example {
+    pub sample: Sample,
+    pub group: Group,
+    pub weight: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    /// Healthy, by how many of [`NOISE_LEVELS`] it passes.
+    Healthy(usize),
+    /// Struck by this incident.
+    Incident(usize),
+    /// Went through the pod that had this incident, and was spared.
+    Bystander(usize),
+    /// Struck by a fault that struck nothing else.
+    OneOff,
+}
+
+impl Group {
+    /// The probability that the network is taught. It ranks a lasting fault above a single odd
+    /// trace, and a bystander below the threshold but above noise.
+    pub fn target(self) -> f32 {
+        match self {
+            Self::Healthy(_) => 0.0,
+            Self::Bystander(_) => knob("BYT", 0.5),
+            Self::OneOff => knob("ONET", 0.85),
+            Self::Incident(_) => 1.0,
+        }
+    }
+
+    pub fn is_healthy(self) -> bool {
+        matches!(self, Self::Healthy(_))
+    }
+
+    fn room(self) -> usize {
+        match self {
+            Self::Healthy(0) => 60,
+            Self::Healthy(_) => 120,
+            Self::Incident(_) => 25,
+            Self::Bystander(_) => 6,
+            Self::OneOff => 30,
+        }
+    }
+
+    /// The weight of the whole group. Each incident counts the same, however many traces it has.
+    fn weight(self, share_of_healthy: f32, fullness: f32) -> f32 {
+        match self {
+            Self::Healthy(_) => knob("HW", 100.0) * share_of_healthy,
+            Self::Incident(_) => fullness,
+            Self::Bystander(_) => knob("BYW", 0.3) * fullness,
+            Self::OneOff => knob("ONEW", 1.5) * fullness,
+        }
+    }
+}
+
+pub fn knob(name: &str, default: f32) -> f32 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+/// Runs the system of this seed through a detector.
+pub fn simulate(seed: u64) -> Vec<Example> {
+    let simulation = Simulation::random(seed);
+    let mut detector = Detector::new(Model::builtin());
+    let mut rng = Pcg64::seed_from_u64(seed);
+    let mut groups: BTreeMap<Group, (usize, Vec<Example>)> = BTreeMap::new();
+    let mut traces = simulation.traces();
+    loop {
+        let batch: Vec<SimTrace> = traces.by_ref().take(JUDGED_AT_ONCE).collect();
+        if batch.is_empty() {
+            break;
+        }
+        let view = |index, judged: &Judged<'_>| {
+            let (nodes, features) = (judged.graph().nodes.to_vec(), judged.features().to_vec());
+            let sample = Sample { nodes, features, operations: Vec::new() };
+            let group = group(&simulation, &batch[index], judged)?;
+            Some(Example { sample, group, weight: harm(&batch[index], group) })
+        };
+        for example in detector.judge(&batch, view).into_iter().flatten() {
+            let group = example.group;
+            let (seen, kept) = groups.entry(group).or_default();
+            *seen += 1;
+            if kept.len() < group.room() {
+                kept.push(example);
+            } else if let Some(place) = kept.get_mut(rng.random_range(0..*seen)) {
+                *place = example;
+            }
+        }
+    }
+
+    let healthy = groups.iter().filter(|(group, _)| group.is_healthy());
+    let healthy: usize = healthy.map(|(_, (seen, _))| seen).sum();
+    let weighted = groups.into_iter().flat_map(|(group, (seen, kept))| {
+        let fullness = (kept.len() as f32 / group.room() as f32).sqrt();
+        let weight =
+            group.weight(seen as f32 / healthy.max(1) as f32, fullness) / kept.len() as f32;
+        kept.into_iter().map(move |example| Example { weight: weight * example.weight, ..example })
+    });
+    weighted.collect()
+}
+
+/// What it costs to miss the trace, relative to one that a fault made 100 ms slower.
+fn harm(trace: &SimTrace, group: Group) -> f32 {
+    let Some(effect) = trace.truth.effect.filter(|_| !matches!(group, Group::Bystander(_))) else {
+        return 1.0;
+    };
+    let of_delay = (effect.mark.added as f32 / 0.1).powf(knob("HP", 0.8)).clamp(0.05, 10.0);
+    of_delay.max(if effect.mark.is_structural() { knob("SW", 1.0) } else { 0.0 })
+}
+
+fn group(simulation: &Simulation, trace: &SimTrace, judged: &Judged<'_>) -> Option<Group> {
+    if !judged.verdict().warm {
+        return None;
+    }
+    let Some(effect) = trace.truth.effect else {
+        let noise = judged.rule_score();
+        let level = NOISE_LEVELS.iter().filter(|&&level| noise > level).count();
+        return (trace.truth.label == Label::Normal).then_some(Group::Healthy(level));
+    };
+    let fault = &simulation.faults[effect.incident];
+    match trace.truth.label {
+        Label::Anomalous if fault.once => Some(Group::OneOff),
+        Label::Anomalous => Some(Group::Incident(effect.incident)),
+        _ if fault.once || trace.at < fault.start + ESTABLISHED => None,
+        _ => Some(Group::Bystander(effect.incident)),
+    }
+}
