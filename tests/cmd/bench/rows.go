@@ -48,11 +48,11 @@ var allRows = []row{
 	{name: "tail-pooling", label: "tail_sampling, GOGC=400, pooling", sampler: tailSampling, gogc: 400, pooling: true},
 	{name: "receiver-gzip", label: "gzip: anomaly_otlp", sampler: anomalyReceiver, gzip: true},
 	{name: "sample-gzip", label: "gzip: sample", sampler: anomalyProcessor, gzip: true},
-	{name: "tail-gzip", label: "gzip: tail_sampling, GOGC=400", sampler: tailSampling, gogc: 400, gzip: true},
+	{name: "tail-gzip", label: "gzip: tail_sampling, GOGC=400, 2 shards", sampler: tailSampling, gogc: 400, shards: 2, gzip: true},
 }
 
 // headlineRows are all that the ratios need: ours, and the peer at its fastest and its smallest.
-const headlineRows = "none,receiver,sample,tail-gogc25,tail-gogc400"
+const headlineRows = "none,receiver,sample,tail-gogc25,tail-shards"
 
 func (r row) ours() bool { return r.sampler >= anomalyProcessor }
 
