@@ -49,7 +49,7 @@ func traceService(in *intake) *grpc.ServiceDesc {
 		return new(emptypb.Empty), nil // On the wire, an ExportTraceServiceResponse of full success.
 	}
 	// configgrpc always installs an interceptor, for client metadata and authentication.
-	export := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
+	export := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		request := borrowBuffer()
 		defer returnBuffer(request)
 		if err := decode(request); err != nil {

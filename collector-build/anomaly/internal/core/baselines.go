@@ -14,9 +14,10 @@ import (
 
 const (
 	storageKey     = "baselines"
-	saveInterval   = time.Minute
 	storageTimeout = 10 * time.Second
 )
+
+var saveInterval = time.Minute // Tests shorten it.
 
 // baselines keeps what the engine learned across reloads and, given storage, across restarts.
 // Losing them costs only a warm-up, so no failure here stops the Collector.

@@ -192,8 +192,12 @@ func (c *Core) refusal(err error) error {
 		return nil
 	}
 	c.refusals.warn("Refusing spans", zap.Error(err))
-	if errors.Is(err, liboddtrace.ErrMalformed) || errors.Is(err, liboddtrace.ErrTooLarge) || errors.Is(err, errTenantTooLarge) {
+	switch {
+	case errors.Is(err, liboddtrace.ErrMalformed): // The code that the otlp receiver gives.
+		return consumererror.NewPermanent(status.Error(codes.Internal, err.Error()))
+	case errors.Is(err, liboddtrace.ErrTooLarge), errors.Is(err, errTenantTooLarge):
 		return consumererror.NewPermanent(status.Error(codes.InvalidArgument, err.Error()))
+	default:
+		return status.Error(codes.Unavailable, err.Error())
 	}
-	return status.Error(codes.Unavailable, err.Error())
 }
