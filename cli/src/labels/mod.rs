@@ -149,7 +149,11 @@ struct Columns {
 impl Columns {
     /// The columns and the rows below the header. Whatever stands above them is a title.
     fn find(sheet: &Sheet) -> Option<(Self, &[Row])> {
-        let is_id = |cell: &str| cell.len() >= 12 && parse_id(cell, 0).is_ok();
+        // Loosely, so that a mistyped id is reported and not taken for a title.
+        let is_id = |cell: &str| {
+            let digits = cell.bytes().filter(u8::is_ascii_hexdigit).count();
+            digits >= 12 && cell.len() <= digits + 6 && !cell.contains([' ', ':'])
+        };
         for (at, row) in sheet.rows.iter().enumerate() {
             if let Some(columns) = Self::from_header(row) {
                 return Some((columns, &sheet.rows[at + 1..]));

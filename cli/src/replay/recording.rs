@@ -1,6 +1,5 @@
 //! The input, loop after loop.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -12,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::batch::{self, Batch};
 use crate::args::Files;
+use crate::extent::Extent;
 
 /// An input up to this size is read once and looped from memory.
 const HELD_BYTES: usize = 512 << 20;
@@ -20,7 +20,6 @@ const HELD_BYTES: usize = 512 << 20;
 const REMEMBERED_TRACES: usize = 1 << 20;
 
 const SECOND: u64 = 1_000_000_000;
-const WEEK: u64 = 7 * 24 * 3600 * SECOND;
 
 #[derive(Debug)]
 pub struct Outgoing {
@@ -90,7 +89,9 @@ impl Recording {
             if !send(prepared.outgoing(&lap)) {
                 return Ok(());
             }
-            extent.add(&prepared.batch);
+            if self.loops > 1 {
+                prepared.batch.times().for_each(|time| extent.add(time));
+            }
             held_bytes += prepared.batch.size();
             held = held.filter(|_| held_bytes <= HELD_BYTES);
             if let Some(held) = &mut held {
@@ -98,7 +99,8 @@ impl Recording {
             }
         }
 
-        let period = extent.length().next_multiple_of(SECOND) + SECOND;
+        let (first, last) = extent.bounds();
+        let period = (last - first).next_multiple_of(SECOND) + SECOND;
         let clock_period = last_time.saturating_sub(first_time.unwrap_or(0)).max(SECOND);
         for number in 1..self.loops {
             lap.mask = xxh3_128(&number.to_le_bytes());
@@ -157,31 +159,5 @@ impl SeenTraces {
             self.older = std::mem::take(&mut self.recent);
         }
         self.recent.insert(id) && !self.older.contains(&id)
-    }
-}
-
-/// The stretch of time that a recording covers, without the odd span from 1970 or 2200.
-#[derive(Default)]
-struct Extent {
-    /// The first and last time in each week, and how many times fall in it.
-    weeks: BTreeMap<u64, (u64, u64, u64)>,
-}
-
-impl Extent {
-    fn add(&mut self, batch: &Batch) {
-        let times: Vec<u64> = batch.times().collect();
-        for run in times.chunk_by(|a, b| a / WEEK == b / WEEK) {
-            let (first, last, count) = self.weeks.entry(run[0] / WEEK).or_insert((u64::MAX, 0, 0));
-            *count += run.len() as u64;
-            run.iter().for_each(|&time| (*first, *last) = (time.min(*first), time.max(*last)));
-        }
-    }
-
-    /// Of the busiest run of adjacent weeks.
-    fn length(&self) -> u64 {
-        let weeks: Vec<_> = self.weeks.values().collect();
-        (weeks.chunk_by(|a, b| a.0 / WEEK + 1 == b.0 / WEEK))
-            .max_by_key(|run| run.iter().map(|week| week.2).sum::<u64>())
-            .map_or(0, |run| run[run.len() - 1].1 - run[0].0)
     }
 }
