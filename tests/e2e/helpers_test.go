@@ -23,9 +23,9 @@ const (
 
 // Flags of `oddtrace simulate`.
 var (
-	smallTraffic = []string{}
-	longOutage   = []string{}
-	healthyDay   = []string{}
+	smallTraffic = []string{"--duration", "3m"}
+	longOutage   = []string{"--rate", "5", "--duration", "35m", "--fault-at", "10m", "--fault-for", "25m"}
+	healthyDay   = []string{"--rate", "5", "--duration", "24h", "--healthy", "--deploys"}
 )
 
 // Overlays for the example configs.
