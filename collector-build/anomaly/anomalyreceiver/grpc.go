@@ -3,6 +3,7 @@ package anomalyreceiver
 import (
 	"bytes"
 	"context"
+	"runtime"
 
 	"go.opentelemetry.io/collector/config/configgrpc"
 	"google.golang.org/grpc"
@@ -16,10 +17,19 @@ import (
 const (
 	serviceName = "opentelemetry.proto.collector.trace.v1.TraceService"
 	methodName  = "Export"
+
+	// Fixed windows spare each request the ping with which gRPC would size them.
+	// They are within the 16 MiB that it would grow them to.
+	streamWindow     = 4 << 20
+	connectionWindow = 16 << 20
 )
 
 func grpcOptions() []configgrpc.ToServerOption {
 	return []configgrpc.ToServerOption{
+		configgrpc.WithGrpcServerOption(grpc.StaticStreamWindowSize(streamWindow)),
+		configgrpc.WithGrpcServerOption(grpc.StaticConnWindowSize(connectionWindow)),
+		// A new goroutine for each request would grow its stack each time. When all are busy, gRPC adds more.
+		configgrpc.WithGrpcServerOption(grpc.NumStreamWorkers(uint32(runtime.GOMAXPROCS(0)))),
 		configgrpc.WithGrpcServerOption(grpc.ForceServerCodecV2(rawCodec{encoding.GetCodecV2(proto.Name)})),
 	}
 }

@@ -82,6 +82,9 @@ func (c *Core) Start(ctx context.Context, host component.Host) error {
 	if err != nil {
 		return err
 	}
+	if c.set.Kind != component.KindReceiver || len(c.rules) > 0 {
+		ballast() // Every span is decoded.
+	}
 	who := identify(c.set.Kind, c.set.ID, host)
 	r := &running{engine: engine}
 	if r.telemetry, err = startTelemetry(c.set.MeterProvider, who, engine.Stats); err != nil {
