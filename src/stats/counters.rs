@@ -8,8 +8,11 @@ use crate::config::Config;
 use crate::detect::{Finding, Verdict};
 use crate::policy::KeptBy;
 
-/// Services that get a series of their own. Any further ones are counted together.
-const MAX_SERVICES: usize = 2000;
+/// Services that get a series of their own; any further ones are counted together. The Collector
+/// allows a metric 2,000 series.
+const MAX_SERVICES: usize = 1900;
+/// So many services list their anomalies from zero, which lets an alert see the very first one.
+const SERVICES_LISTED_FROM_ZERO: usize = 300;
 const MAX_SERVICE_NAME_BYTES: usize = 256;
 const OTHER_SERVICES: &str = "_other";
 
@@ -30,6 +33,7 @@ pub struct ByService {
     pub scored: u64,
     /// By reason.
     pub anomalies: [u64; 3],
+    pub lists_zeros: bool,
 }
 
 #[derive(Clone, Default)]
@@ -93,7 +97,9 @@ impl Counters {
             return change(known);
         }
         let name = if self.services.len() < MAX_SERVICES { service } else { OTHER_SERVICES };
-        change(self.services.entry(name.into()).or_default());
+        let lists_zeros = self.services.len() < SERVICES_LISTED_FROM_ZERO;
+        let new = ByService { lists_zeros, ..ByService::default() };
+        change(self.services.entry(name.into()).or_insert(new));
     }
 }
 

@@ -79,7 +79,10 @@ fn counter_rows(counted: &Counters, kept_by: &[String]) -> Vec<Row> {
         }
         for reason in [Reason::Latency, Reason::Structure, Reason::Error] {
             let attributes = [("service", &**service), ("reason", reason.as_str())];
-            anomalies.push(point(attributes, counts.anomalies[reason as usize]));
+            let count = counts.anomalies[reason as usize];
+            if count > 0 || counts.lists_zeros {
+                anomalies.push(point(attributes, count));
+            }
         }
     }
     let losses = ["sampled", "shed", "rejected", "shutdown"];
