@@ -31,7 +31,7 @@ build: engine dist/bin/otelcol-oddtrace
 engine:
 	cargo build --release --locked
 	install -CD $(RELEASE)/oddtrace dist/bin/oddtrace
-	install -CD $(RELEASE)/liboddtrace.so dist/lib/liboddtrace.so
+	install -CD $(RELEASE)/liboddtrace_ffi.so dist/lib/liboddtrace.so
 	install -CD -m 644 ffi/include/oddtrace.h dist/include/oddtrace.h
 
 target/collector/go.mod: collector-build/manifest.yaml collector-build/anomaly/go.mod $(OCB)

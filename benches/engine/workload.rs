@@ -114,7 +114,10 @@ impl Shape {
             name: format!("/shop.Cart/{name}"),
             start_time_unix_nano: start,
             end_time_unix_nano: start + (64_000_000 >> depth) + noise(number) as u64 % 50_000,
-            attributes: (self.payload > 0).then(|| attribute("data", payload)).into_iter().collect(),
+            attributes: (self.payload > 0)
+                .then(|| attribute("data", payload))
+                .into_iter()
+                .collect(),
             ..Span::default()
         }
     }

@@ -69,6 +69,9 @@
 // The batch will never fit.
 #define ODDTRACE_TOO_LARGE 10
 
+// No output is ready.
+#define ODDTRACE_EMPTY 11
+
 // Bytes that the caller owns: a UTF-8 message, JSON or saved state. They do not end in a NUL.
 typedef struct oddtrace_buffer oddtrace_buffer;
 
@@ -138,6 +141,10 @@ uint32_t oddtrace_engine_push(const oddtrace_engine *engine,
 // Waits for output on a route. Returns `CLOSED` once the engine is closed and the route is empty.
 // The caller owns `*out`, which counts against the memory cap until `oddtrace_engine_release`.
 uint32_t oddtrace_engine_next(const oddtrace_engine *engine, uint32_t route, oddtrace_output **out);
+
+// As `oddtrace_engine_next`, but it never waits: with nothing ready it returns `EMPTY`, whether
+// the engine is closed or not.
+uint32_t oddtrace_engine_poll(const oddtrace_engine *engine, uint32_t route, oddtrace_output **out);
 
 // Frees an output of this engine, and counts its spans under `outcome`. An outcome that is not
 // known counts as rejected.

@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 use crate::output::Output;
 use crate::status::{
     Failure, ODDTRACE_BAD_CONFIG, ODDTRACE_BAD_MODEL, ODDTRACE_BAD_STATE, ODDTRACE_CLOSED,
-    ODDTRACE_PANIC, array, report,
+    ODDTRACE_EMPTY, ODDTRACE_PANIC, Out, array, report,
 };
 
 /// `mode` says what leaves.
@@ -145,18 +145,36 @@ pub extern "C" fn oddtrace_engine_next(
     route: u32,
     out: Option<&mut MaybeUninit<Box<Output>>>,
 ) -> u32 {
-    report(None, || {
-        let out = out.ok_or_else(|| Failure::invalid("out"))?;
-        let route = match route {
-            ODDTRACE_ROUTE_KEPT => Route::Kept,
-            ODDTRACE_ROUTE_DROPPED => Route::Dropped,
-            _ => return Err(Failure::invalid("route")),
-        };
-        let output =
-            runner(engine)?.next(route).ok_or_else(|| Failure::new(ODDTRACE_CLOSED, ""))?;
-        out.write(Box::new(Output(output)));
-        Ok(())
-    })
+    report(None, || take(route, out, ODDTRACE_CLOSED, |route| Ok(runner(engine)?.next(route))))
+}
+
+/// As `oddtrace_engine_next`, but it never waits: with nothing ready it returns `EMPTY`, whether
+/// the engine is closed or not.
+#[unsafe(no_mangle)]
+pub extern "C" fn oddtrace_engine_poll(
+    engine: Option<&Engine>,
+    route: u32,
+    out: Option<&mut MaybeUninit<Box<Output>>>,
+) -> u32 {
+    let poll = |route| Ok(runner(engine)?.engine().poll(route));
+    report(None, || take(route, out, ODDTRACE_EMPTY, poll))
+}
+
+fn take(
+    route: u32,
+    out: Out<'_, Output>,
+    status_if_none: u32,
+    source: impl FnOnce(Route) -> Result<Option<oddtrace_core::output::Output>, Failure>,
+) -> Result<(), Failure> {
+    let out = out.ok_or_else(|| Failure::invalid("out"))?;
+    let route = match route {
+        ODDTRACE_ROUTE_KEPT => Route::Kept,
+        ODDTRACE_ROUTE_DROPPED => Route::Dropped,
+        _ => return Err(Failure::invalid("route")),
+    };
+    let output = source(route)?.ok_or_else(|| Failure::new(status_if_none, ""))?;
+    out.write(Box::new(Output(output)));
+    Ok(())
 }
 
 /// Frees an output of this engine, and counts its spans under `outcome`. An outcome that is not

@@ -29,6 +29,8 @@ pub const ODDTRACE_BAD_STATE: u32 = 8;
 pub const ODDTRACE_PANIC: u32 = 9;
 /// The batch will never fit.
 pub const ODDTRACE_TOO_LARGE: u32 = 10;
+/// No output is ready.
+pub const ODDTRACE_EMPTY: u32 = 11;
 
 pub(crate) struct Failure {
     status: u32,

@@ -12,7 +12,7 @@ fn a_c_program_can_use_the_library() {
     let mut compile = Command::new("cc");
     compile.args(["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]);
     compile.arg(root.join("tests/lifecycle.c")).arg("-I").arg(root.join("include"));
-    compile.arg("-L").arg(library_dir).arg("-loddtrace").arg("-o").arg(&program);
+    compile.arg("-L").arg(library_dir).arg("-loddtrace_ffi").arg("-o").arg(&program);
     assert!(compile.status().unwrap().success());
     assert!(Command::new(program).env("LD_LIBRARY_PATH", library_dir).status().unwrap().success());
 }

@@ -79,6 +79,8 @@ static oddtrace_buffer *spans_leave_by_their_routes(void) {
         ODDTRACE_MALFORMED);
   CHECK(says(buffer, "cut short"));
 
+  CHECK(oddtrace_engine_poll(engine, ODDTRACE_ROUTE_KEPT, &output) == ODDTRACE_EMPTY);
+
   oddtrace_engine_close(engine);
   oddtrace_engine_close(engine);
   CHECK(oddtrace_engine_push(engine, NULL, 0, TEXT(REQUEST("a trace too late")), NULL, 0, NULL,
@@ -90,7 +92,7 @@ static oddtrace_buffer *spans_leave_by_their_routes(void) {
   CHECK(contains(oddtrace_output_data(output), oddtrace_output_len(output), "rule:in"));
   oddtrace_engine_release(engine, output, ODDTRACE_OUTCOME_DELIVERED);
   CHECK(oddtrace_engine_next(engine, ODDTRACE_ROUTE_KEPT, &output) == ODDTRACE_CLOSED);
-  CHECK(oddtrace_engine_next(engine, ODDTRACE_ROUTE_DROPPED, &output) == ODDTRACE_OK);
+  CHECK(oddtrace_engine_poll(engine, ODDTRACE_ROUTE_DROPPED, &output) == ODDTRACE_OK);
   CHECK(contains(oddtrace_output_data(output), oddtrace_output_len(output), "the other trace."));
   oddtrace_engine_release(engine, output, ODDTRACE_OUTCOME_ABANDONED);
 

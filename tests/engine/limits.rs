@@ -92,7 +92,6 @@ fn under_the_ceiling_a_loud_fault_does_not_crowd_out_a_rare_one() {
     assert_eq!(traces_with(&rig, "payment"), 20);
     assert_eq!(rig.sent.len(), 3 * rig.trace_ids().len(), "traces stay whole");
     let normal = rig.roots().filter(|root| root.has("kept_by", "ratio")).count();
-    println!("{:?}", (0..40).map(|s| rig.roots().filter(|r| r.at / SECOND == 91 + s && r.has("detected", "true")).count()).collect::<Vec<_>>());
     assert!(normal < 50, "{normal} of the normal sample were not shed");
 }
 
