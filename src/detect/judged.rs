@@ -120,6 +120,14 @@ impl<'a> Judged<'a> {
         self.graph().critical_path()
     }
 
+    /// Whether any of its calls has been in trouble for a while, whatever this trace met there.
+    pub fn passes_trouble(&self) -> bool {
+        (0..self.nodes.len()).any(|node| {
+            let long = &self.evidence(node).long;
+            long.troubled(long.bad) > 0.5
+        })
+    }
+
     pub(super) fn is_warm(&self) -> bool {
         self.warm
     }

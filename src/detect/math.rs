@@ -16,6 +16,12 @@ pub(super) fn squash(x: f32) -> f32 {
     ln(1.0 + x.abs()).copysign(x)
 }
 
+/// 0 at `from`, rising to 1 at `to`.
+#[inline]
+pub(super) fn ramp(value: f32, from: f32, to: f32) -> f32 {
+    ((value - from) * (1.0 / (to - from))).clamp(0.0, 1.0)
+}
+
 /// How unlikely something is that happened `count` times in `total`, in nats.
 #[inline]
 pub(super) fn surprise(count: f32, total: f32) -> f32 {

@@ -71,7 +71,7 @@ impl Simulation {
                     ChangeKind::Restart { service }
                 }
                 _ => {
-                    settling = 30.0;
+                    settling = 300.0;
                     let entries = self.system.entries.iter();
                     ChangeKind::Workload {
                         weights: entries.map(|it| it.weight * dice.log_normal(1.5)).collect(),
@@ -119,7 +119,7 @@ fn lasting_fault(system: &System, targets: &Targets, dice: &mut Dice) -> Fault {
     let caller = dice.weighted(&targets.callers);
     // The endpoint that picks the service, and the chance that the fault is confined to it.
     let (kind, endpoint, confined) =
-        match dice.weighted(&[20., 7., 7., 22., 7., 10., 11., 11., 2., 2.]) {
+        match dice.weighted(&[20., 7., 7., 22., 7., 10., 11., 14., 3., 3.]) {
             0 => {
                 let (seconds, jitter) = (dice.scale(0.005, 2.0), dice.sometimes(0.6, 0.05, 0.8));
                 (FaultKind::NetworkDelay { seconds, jitter }, served, 0.0)

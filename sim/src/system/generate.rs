@@ -147,9 +147,9 @@ impl Grower<'_> {
             let store = self.cache(service, "SET");
             calls.push(Call { when: When::WithPrevious, required: false, ..Call::to(store) });
         } else if self.dice.chance(shape.optional) {
-            let rare = self.dice.chance(0.25);
+            let rare = self.dice.chance(0.35);
             let chance =
-                if rare { self.dice.scale(0.01, 0.1) } else { self.dice.between(0.1, 0.95) };
+                if rare { self.dice.scale(0.001, 0.1) } else { self.dice.between(0.1, 0.95) };
             call.when = When::Chance(chance);
             calls.push(call);
             if self.dice.chance(0.3) {
@@ -271,6 +271,8 @@ impl Grower<'_> {
         endpoint.error_chance = shape.error_chance * self.dice.sometimes(0.33, 0.2, 5.0);
         if matches!(role, Role::Http | Role::Grpc) {
             endpoint.reject_chance = shape.error_chance * self.dice.sometimes(0.1, 1.0, 10.0);
+            // Some turn many requests away as a matter of course.
+            endpoint.reject_chance += self.dice.sometimes(0.08, 0.01, 0.2);
         }
         endpoint
     }

@@ -7,7 +7,7 @@ use super::histogram::Histogram;
 use super::recent::{Recent, Signals};
 use super::schedule::{Schedule, Step};
 use super::shapes::{Oddity, Shapes};
-use crate::detect::math::{ln, surprise};
+use crate::detect::math::{ln, ramp, surprise};
 use crate::graph::Node;
 
 /// A call with fewer samples raises no alarm.
@@ -109,12 +109,6 @@ pub(in crate::detect) fn noticeable(delay_ms: f32) -> f32 {
     ln(1.0 + delay_ms.max(0.0) * (1.0 / NOTICEABLE_MS))
 }
 
-/// 0 at `from`, rising to 1 at `to`.
-#[inline]
-fn ramp(value: f32, from: f32, to: f32) -> f32 {
-    ((value - from) * (1.0 / (to - from))).clamp(0.0, 1.0)
-}
-
 impl Call {
     /// Compares the span with what was learned before it, then takes it in.
     #[inline]
@@ -147,7 +141,7 @@ impl Call {
                 self.pending.timed += 1.0;
                 self.pending.log_duration += f64::from(log_duration);
                 self.pending.log_duration_squared += f64::from(log_duration * log_duration);
-                if whole || !self.shapes.has_children() {
+                if whole || self.known_children() == 0 {
                     self.self_time.add(milliseconds(node.self_time));
                 }
             }
@@ -203,12 +197,15 @@ impl Call {
 
         let (shape, own) = (&evidence.shape, &mut evidence.own);
         let storm = ramp(evidence.extra_repeats, 0.2, 0.9);
-        let rare = ramp(shape.surprise.max(shape.missing.surprise), 2.5, 5.5);
+        // Rare paths that are known come in runs, so they need more surprise than an unseen one.
+        let allowance = if shape.unseen { 2.5 } else { 4.5 };
+        let rare = ramp(shape.surprise.max(shape.missing.surprise) - allowance, 0.0, 3.0);
         own.odd = rare.max(storm).max(ramp(shape.surge, 0.4, 1.5));
         own.failed = ramp(evidence.error_surprise, 1.0, 4.0);
         // A new call is how a deploy looks, and a known shape turning common is a new workload.
         let broken = (shape.missing.surprise > 4.0 || shape.unseen) && shape.added.surprise < 3.0;
         own.outage = own.outage.max(own.failed).max(storm).max(if broken { rare } else { 0.0 });
+        own.bad = own.bad.max(own.odd).max(own.failed);
         own.weight = 1.0;
     }
 
@@ -220,7 +217,7 @@ impl Call {
             && !node.error
             && self_time > usual.p90
             && evidence.duration_z.abs() < 3.0;
-        if evidence.lost_children || (sample.partial && self.shapes.has_children()) {
+        if evidence.lost_children || (sample.partial && self.known_children() > 0) {
             // An absent child's time passes for self time, so only a long duration counts.
             let overrun = milliseconds(node.duration) - self.summary.long_duration;
             self_time = self_time.min(usual.median + overrun.max(0.0));
@@ -236,7 +233,8 @@ impl Call {
         let rare = ramp(evidence.time_surprise, 1.5, 5.0);
         evidence.own.deviation = deviation.clamp(-2.0, 8.0);
         evidence.own.slow = rare * ramp(deviation, 0.2, 1.2);
-        evidence.own.excess = rare * noticeable(evidence.excess);
+        evidence.own.excess = rare * ramp(deviation, 0.25, 0.9) * noticeable(evidence.excess);
+        evidence.own.bad = ramp(evidence.time_surprise, 4.0, 6.0) * ramp(deviation, 0.7, 1.6);
         // Under twice the usual time, a change is small enough to learn.
         evidence.own.outage = rare * ramp(deviation, 0.7, 1.6);
     }
@@ -276,6 +274,10 @@ impl Call {
         self.pending = Sums::default();
     }
 
+    pub fn known_children(&self) -> usize {
+        self.shapes.known_children()
+    }
+
     /// Learns what is pending, unless it is an outage.
     pub fn settle(&mut self) {
         if self.schedule.in_outage() { self.discard() } else { self.commit(1.0) }
@@ -301,4 +303,28 @@ impl Call {
 impl Evidence {
     /// For a span with no baseline.
     pub const NONE: Self = bytemuck::zeroed();
+
+    /// With the times judged by a narrower baseline, if that one is warm.
+    pub fn with_times_of(self, narrower: &Self) -> Self {
+        if narrower.median == 0.0 {
+            return self;
+        }
+        let merged = |times: Signals, rest: Signals| Signals {
+            odd: rest.odd,
+            failed: rest.failed.max(times.failed),
+            bad: rest.bad.max(times.bad),
+            ..times
+        };
+        Self {
+            shape: self.shape,
+            lost_children: self.lost_children,
+            usual_repeats: self.usual_repeats,
+            extra_repeats: self.extra_repeats,
+            repeat_surprise: self.repeat_surprise,
+            own: merged(narrower.own, self.own),
+            short: merged(narrower.short, self.short),
+            long: merged(narrower.long, self.long),
+            ..*narrower
+        }
+    }
 }

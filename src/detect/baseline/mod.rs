@@ -18,6 +18,8 @@ use super::operations::Operation;
 pub(super) const SHARDS: usize = 16;
 /// What a new call is charged for its histograms and shapes until they are measured.
 const NEW_CALL_BYTES: usize = 1024;
+/// Callees of one call whose times are kept apart.
+const MOST_CALLEES: usize = 32;
 
 /// The parent in a [`CallKey`] of a span at the top of its trace.
 pub(super) const TOP: u64 = 0;
@@ -41,6 +43,34 @@ pub(super) struct Entry {
     #[serde(skip)]
     service: usize,
     call: Call,
+    /// A span such as `HTTP POST` calls a different operation each time, and one slow callee would
+    /// be lost among the rest. So each callee's times are kept apart too, by the span's shape.
+    by_callee: Vec<(u64, Call)>,
+}
+
+impl Entry {
+    #[inline]
+    fn observe(&mut self, sample: &Sample<'_>, children: impl Iterator<Item = u64>) -> Evidence {
+        let evidence = self.call.observe(sample, children);
+        if sample.node.child_count != 1 || self.call.known_children() < 2 {
+            return evidence;
+        }
+        let known = self.by_callee.iter().position(|&(shape, _)| shape == sample.shape);
+        if known.is_none() && self.by_callee.len() < MOST_CALLEES {
+            self.by_callee.push((sample.shape, Call::default()));
+        }
+        match self.by_callee.get_mut(known.unwrap_or(usize::MAX)) {
+            Some((_, call)) => evidence.with_times_of(&call.observe(sample, std::iter::empty())),
+            None => evidence,
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let callees = self.by_callee.iter().map(|(_, call)| call.heap_bytes());
+        self.call.heap_bytes()
+            + self.by_callee.capacity() * size_of::<(u64, Call)>()
+            + callees.sum::<usize>()
+    }
 }
 
 /// The calls of some services.
@@ -71,7 +101,7 @@ impl Shard {
         children: impl Iterator<Item = u64>,
     ) -> Evidence {
         let entry = &mut self.entries[id.index as usize];
-        let mut evidence = entry.call.observe(sample, children);
+        let mut evidence = entry.observe(sample, children);
         let service = &mut self.services[entry.service];
         service.advance(sample.second);
         service.add(evidence.own);
@@ -124,7 +154,8 @@ impl Baselines {
     pub fn resolve(&mut self, parent: u64, operation: &Operation, room: bool) -> Option<CallId> {
         let key = (parent, operation.key());
         let service_key = operation.service_key;
-        let new = || Entry { key, service_key, service: 0, call: Call::default() };
+        let new =
+            || Entry { key, service_key, service: 0, call: Call::default(), by_callee: Vec::new() };
         self.find(key).or_else(|| room.then(|| self.insert(new())))
     }
 
@@ -159,13 +190,16 @@ impl Baselines {
     }
 
     fn measure(&mut self) {
-        self.heap_bytes = self.entries().map(|entry| entry.call.heap_bytes()).sum();
+        self.heap_bytes = self.entries().map(|entry| entry.heap_bytes()).sum();
     }
 
     /// Learns all that is pending, but for outages.
     pub fn settle(&mut self) {
         let entries = self.shards.iter_mut().flat_map(|shard| &mut shard.entries);
-        entries.for_each(|entry| entry.call.settle());
+        for Entry { call, by_callee, .. } in entries {
+            call.settle();
+            by_callee.iter_mut().for_each(|(_, call)| call.settle());
+        }
     }
 
     pub fn bytes(&self) -> usize {

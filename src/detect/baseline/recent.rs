@@ -3,6 +3,8 @@
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
+use crate::detect::math::ramp;
+
 /// Seconds in which a sample's weight falls to 1/e. Tuned on simulated faults and the public
 /// recordings.
 const SHORT_MEMORY: f32 = 8.0;
@@ -23,6 +25,9 @@ pub(in crate::detect) struct Signals {
     pub odd: f32,
     /// 0 to 1: how unexpected its error is.
     pub failed: f32,
+    /// 0 to 1: whether it is plainly wrong in any way. In a record, the share of seconds in which
+    /// more than a stray span was, which tells a fault that comes and goes from one short burst.
+    pub bad: f32,
     /// 0 to 1: how much it looks like an outage, which must not be learned.
     pub outage: f32,
     /// How many samples these stand for.
@@ -38,6 +43,7 @@ impl Signals {
             excess: f(self.excess, other.excess),
             odd: f(self.odd, other.odd),
             failed: f(self.failed, other.failed),
+            bad: f(self.bad, other.bad),
             outage: f(self.outage, other.outage),
             weight: f(self.weight, other.weight),
         }
@@ -49,7 +55,13 @@ impl Signals {
 
     /// The mean with one healthy second added, so that a lone sample counts for half.
     fn level(self) -> Self {
-        Self { weight: self.weight / (self.weight + 4.0), ..self.scaled(1.0 / (self.weight + 1.0)) }
+        Self { weight: self.weight + 1.0, ..self.scaled(1.0 / (self.weight + 1.0)) }
+    }
+
+    /// 0 to 1: how sure it is that a record shows lasting trouble, and not a few unlucky seconds.
+    #[inline]
+    pub fn troubled(&self, level: f32) -> f32 {
+        ramp(level, 0.2, 0.45) * ramp(level * self.weight, 4.0, 8.0)
     }
 }
 
@@ -74,7 +86,8 @@ impl Recent {
 
     fn close_second(&mut self, next: u64) -> Signals {
         let closed = std::mem::take(&mut self.current);
-        let mean = closed.scaled(1.0 / closed.weight.max(1.0));
+        let mut mean = closed.scaled(1.0 / closed.weight.max(1.0));
+        mean.bad = ramp(mean.bad, 0.03, 0.15);
         let passed = (next - std::mem::replace(&mut self.second, next)) as f32;
         let passed = passed.min((passed * LONGEST_FULL_GAP).sqrt());
         for (sum, level, memory) in [

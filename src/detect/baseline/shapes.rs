@@ -123,16 +123,18 @@ impl Shapes {
         if self.shapes.len() < 2 {
             return;
         }
-        let all = Surge::age_all(self.shapes.iter_mut().map(|shape| &mut shape.surge), seconds);
+        let surging = self.shapes.iter().any(|shape| shape.oddity.surge > 1.0);
+        let all =
+            Surge::age_all(self.shapes.iter_mut().map(|shape| &mut shape.surge), seconds, surging);
         for Shape { oddity, surge, .. } in &mut self.shapes {
             let cut_short = oddity.missing.share > USUAL_SHARE;
             oddity.surge = if cut_short { surge.against(&all) } else { 0.0 };
         }
     }
 
-    /// Whether the call has ever been seen with a child.
-    pub fn has_children(&self) -> bool {
-        !self.children.is_empty()
+    /// How many different children the call has been seen with.
+    pub fn known_children(&self) -> usize {
+        self.children.len()
     }
 
     pub fn commit(&mut self, keep: f32) {

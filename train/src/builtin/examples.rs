@@ -19,6 +19,8 @@ const JUDGED_AT_ONCE: usize = 512;
 const NOISE_LEVELS: [f32; 2] = [1.2, 3.0];
 /// Seconds into a fault from which a trace that it spared counts as a bystander.
 const ESTABLISHED: f64 = 15.0;
+/// Seconds after a fault for which traces through its service are left out.
+const LINGERS: f64 = 20.0;
 
 pub struct Example {
     pub sample: Sample,
@@ -32,7 +34,7 @@ pub enum Group {
     Healthy(usize),
     /// Struck by this incident.
     Incident(usize),
-    /// Went through the pod that had this incident, and was spared.
+    /// Went through the service that had this incident, and was spared.
     Bystander(usize),
     /// Struck by a fault that struck nothing else.
     OneOff,
@@ -133,16 +135,20 @@ fn group(simulation: &Simulation, trace: &SimTrace, judged: &Judged<'_>) -> Opti
     if !judged.verdict().warm {
         return None;
     }
-    let Some(effect) = trace.truth.effect else {
-        let noise = judged.rule_score();
-        let level = NOISE_LEVELS.iter().filter(|&&level| noise > level).count();
-        return (trace.truth.label == Label::Normal).then_some(Group::Healthy(level));
-    };
-    let fault = &simulation.faults[effect.incident];
-    match trace.truth.label {
-        Label::Anomalous if fault.once => Some(Group::OneOff),
-        Label::Anomalous => Some(Group::Incident(effect.incident)),
-        _ if fault.once || trace.at < fault.start + ESTABLISHED => None,
-        _ => Some(Group::Bystander(effect.incident)),
+    if let (Label::Anomalous, Some(effect)) = (trace.truth.label, trace.truth.effect) {
+        let once = simulation.faults[effect.incident].once;
+        return Some(if once { Group::OneOff } else { Group::Incident(effect.incident) });
     }
+    for (incident, fault) in simulation.faults.iter().enumerate().filter(|(_, fault)| !fault.once) {
+        let age = trace.at - fault.start;
+        if (0.0..fault.seconds + LINGERS).contains(&age)
+            && trace.records.iter().any(|record| record.service == fault.service)
+        {
+            let shows = (ESTABLISHED..fault.seconds).contains(&age) && judged.passes_trouble();
+            return shows.then_some(Group::Bystander(incident));
+        }
+    }
+    let noise = judged.rule_score();
+    let level = NOISE_LEVELS.iter().filter(|&&level| noise > level).count();
+    (trace.truth.label == Label::Normal).then_some(Group::Healthy(level))
 }
