@@ -14,6 +14,8 @@ processors:
 connectors:
   span_metrics:
     metrics_flush_interval: 15s
+    # Otherwise the pods of a service overwrite each other's series, unless they set service.instance.id.
+    resource_metrics_key_attributes: [service.namespace, service.name]
 
 exporters:
   otlp_grpc/jaeger:

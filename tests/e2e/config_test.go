@@ -37,7 +37,7 @@ func TestValidateNamesWhatIsWrong(t *testing.T) {
 		"unknown key":        {"sample.yaml", processor + "::min_scor: 0.5", "min_scor"},
 		"out of range":       {"sample.yaml", processor + "::keep::normal_ratio: 2", "normal_ratio"},
 		"bad duration":       {"sample.yaml", processor + "::wait::idle: soon", "idle"},
-		"bad condition":      {"sample.yaml", processor + "::rules: [{name: probes, when: 'name ==', ratio: 0}]", "probes"},
+		"bad condition":      {"sample.yaml", processor + "::rules: [{name: probes, when: 'name ==', ratio: 0}]", "rules[0].when"},
 		"missing model":      {"sample.yaml", processor + "::model: " + missing, missing},
 		"not a model":        {"sample.yaml", processor + "::model: " + garbage, garbage},
 		"unknown pipeline":   {"jaeger-with-archive.yaml", connector + "::kept: [traces/typo]", "traces/typo"},
