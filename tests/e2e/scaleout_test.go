@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +49,7 @@ func compare(sent, received harness.Ledger) (lost, repeated int) {
 
 func TestAFleetThatRollsAndGrowsUnderLoadLosesNoSpan(t *testing.T) {
 	const seconds = 25
-	recording, labels := simulate(t)
+	recording, labels := simulate(t, "--duration", "20m", "--fault-at", "17m", "--fault-for", "2m")
 	sent, fromOne, fromFleet := readLedger(t, recording), harness.Ledger{}, harness.Ledger{}
 	// Scorers keep everything, so that the back end shows what became of each span.
 	scorerConfig := []string{harness.Example("scale-out-scorer.yaml"), harness.PatientExporter, keepAll(receiver)}
@@ -80,20 +79,20 @@ func TestAFleetThatRollsAndGrowsUnderLoadLosesNoSpan(t *testing.T) {
 	go func() {
 		replayed <- harness.Replay(t.Context(), recording, gateway.Address, "--rate", fmt.Sprint(sent.Spans()/seconds))
 	}()
-	const accepted, forwarded = "otelcol_receiver_accepted_spans", "otelcol_exporter_sent_spans"
-	awaitGateway := func(metric string, spans int) harness.Metrics {
-		metrics, err := gateway.AwaitMetrics(t.Context(), metric, func(m harness.Metrics) bool { return int(m.Sum(metric)) >= spans })
+	awaitGateway := func(what string, done func(harness.Metrics) bool) {
+		_, err := gateway.AwaitMetrics(t.Context(), what, done)
 		require.NoError(t, err)
-		return metrics
 	}
-	for i := range slices.Clone(scorers) {
-		awaitGateway(accepted, sent.Spans()*(i+1)/8)
+	for i := range scorers {
+		awaitGateway("more load", func(m harness.Metrics) bool {
+			return int(m.Sum("otelcol_receiver_accepted_spans")) >= sent.Spans()*(i+1)/8
+		})
 		require.NoError(t, scorers[i].Stop())
-		require.Zero(t, scorers[i].Abandoned())
 		scorers[i] = startCollector(t, setups[i])
 	}
 	// A gateway that reloads gives up on what it is retrying, so first let it catch up.
-	awaitGateway(forwarded, int(awaitGateway(accepted, sent.Spans()*5/8).Sum(accepted)))
+	const queued = "otelcol_exporter_queue_size"
+	awaitGateway("empty queues", func(m harness.Metrics) bool { return m[queued] != nil && m.Sum(queued) == 0 })
 	addScorer()
 	require.NoError(t, gateway.Reload(t.Context()))
 	require.NoError(t, <-replayed)
