@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// A busy engine has output every 40 ms, and it is to leave within 100 ms of falling due.
+	pollInterval = 25 * time.Millisecond
+	polls        = 8
 	// A full exporter queue often has room again within milliseconds, so retries start early.
 	firstRetryDelay = 10 * time.Millisecond
 	maxRetryDelay   = time.Second
@@ -53,7 +56,7 @@ func startRoute(engine *liboddtrace.Engine, id liboddtrace.Route, next consumer.
 func (r *route) run(ctx context.Context, engine *liboddtrace.Engine) {
 	defer close(r.done)
 	for {
-		err := engine.Next(r.id, func(output liboddtrace.Output) liboddtrace.Outcome { return r.deliver(ctx, output) })
+		err := r.deliverNext(ctx, engine)
 		switch {
 		case errors.Is(err, liboddtrace.ErrClosed), err != nil && ctx.Err() != nil:
 			return
@@ -67,6 +70,19 @@ func (r *route) run(ctx context.Context, engine *liboddtrace.Engine) {
 		default:
 		}
 	}
+}
+
+// deliverNext polls for a while before it blocks. A call that blocks in the library
+// makes Go's monitor thread spin for 10 ms, which under load would be all the time.
+func (r *route) deliverNext(ctx context.Context, engine *liboddtrace.Engine) error {
+	deliver := func(output liboddtrace.Output) liboddtrace.Outcome { return r.deliver(ctx, output) }
+	for range polls {
+		if err := engine.Poll(r.id, deliver); !errors.Is(err, liboddtrace.ErrEmpty) {
+			return err
+		}
+		sleep(ctx, pollInterval)
+	}
+	return engine.Next(r.id, deliver)
 }
 
 func (r *route) deliver(ctx context.Context, output liboddtrace.Output) liboddtrace.Outcome {

@@ -128,9 +128,18 @@ func (e *Engine) Push(tenant, otlp []byte, matches []uint16) (spans int, err err
 // Next waits for a route's next output and lends it to deliver. It returns
 // ErrClosed once the engine is closed and the route drained.
 func (e *Engine) Next(route Route, deliver func(Output) Outcome) error {
+	return e.lend(e.lib.engineNext, route, deliver)
+}
+
+// Poll is Next without the wait. It returns ErrEmpty if nothing is ready.
+func (e *Engine) Poll(route Route, deliver func(Output) Outcome) error {
+	return e.lend(e.lib.enginePoll, route, deliver)
+}
+
+func (e *Engine) lend(take func(engineHandle, Route, *outputHandle) Status, route Route, deliver func(Output) Outcome) error {
 	return e.call(func(*bufferHandle) Status {
 		var output outputHandle
-		status := e.lib.engineNext(e.handle, route, &output)
+		status := take(e.handle, route, &output)
 		if status == statusOK {
 			e.lib.engineRelease(e.handle, output, deliver(Output{
 				OTLP:   unsafe.Slice(e.lib.outputData(output), e.lib.outputLen(output)),

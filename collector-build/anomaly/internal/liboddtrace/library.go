@@ -35,6 +35,7 @@ type library struct {
 	engineNew     func(json *byte, size int, frontEnd FrontEnd, out *engineHandle, message *bufferHandle) Status
 	enginePush    func(e engineHandle, tenant *byte, tenantSize int, otlp *byte, size int, rules *uint16, ruleCount int, spans *int, message *bufferHandle) Status
 	engineNext    func(e engineHandle, route Route, out *outputHandle) Status
+	enginePoll    func(e engineHandle, route Route, out *outputHandle) Status
 	engineRelease func(e engineHandle, output outputHandle, outcome Outcome)
 	engineClose   func(engineHandle)
 	engineSave    func(e engineHandle, out *bufferHandle) Status
@@ -103,6 +104,7 @@ func open(path string, wantVersion uint32) (*library, error) {
 		"engine_new":        &lib.engineNew,
 		"engine_push":       &lib.enginePush,
 		"engine_next":       &lib.engineNext,
+		"engine_poll":       &lib.enginePoll,
 		"engine_release":    &lib.engineRelease,
 		"engine_close":      &lib.engineClose,
 		"engine_save":       &lib.engineSave,

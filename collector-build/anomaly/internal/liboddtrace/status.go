@@ -18,6 +18,7 @@ const (
 	ErrBadState
 	ErrPanic
 	ErrTooLarge
+	ErrEmpty
 )
 
 func (s Status) Error() string {
