@@ -156,7 +156,10 @@ fn warnings(config: &Config, totals: &Totals, unjudged: u64) -> Vec<String> {
         ));
     }
     let notes = [
-        (totals.late_spans, "came after their trace was decided and are in no score; see `wait`"),
+        (
+            totals.late_spans,
+            "came after their trace was decided and are in no score; a longer wait.idle may catch them",
+        ),
         (totals.unscored_spans, "had no trace id and could not be scored"),
     ];
     for (count, what) in notes.into_iter().filter(|(count, _)| *count > 0) {
@@ -164,7 +167,7 @@ fn warnings(config: &Config, totals: &Totals, unjudged: u64) -> Vec<String> {
     }
     if totals.early_traces > 0 {
         let early = Count(totals.early_traces).of("trace");
-        warnings.push(format!("`max_memory_mib` cut short the wait for {early}"));
+        warnings.push(format!("max_memory_mib cut short the wait for {early}"));
     }
     if !config.rules.is_empty() {
         warnings.push("the config's `rules` were not evaluated: only a Collector runs OTTL".into());

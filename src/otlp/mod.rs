@@ -7,7 +7,7 @@ mod attribute;
 mod scan;
 mod schema;
 mod status;
-pub(crate) mod wire;
+pub mod wire;
 
 pub(crate) use attribute::service_of;
 pub(crate) use scan::Scanned;

@@ -6,6 +6,7 @@ use super::ScanError;
 
 /// The value of one field.
 #[derive(Clone, Copy)]
+#[allow(missing_docs)]
 pub enum Value<'a> {
     Varint(u64),
     Fixed64(u64),

@@ -33,9 +33,9 @@ pub enum Cause {
     /// The data stops in the middle of something.
     #[error("the file is cut short (is it still being written?)")]
     Truncated,
-    /// It is in none of the known formats.
-    #[error("not a trace file: expected OTLP protobuf, OTLP JSON, Jaeger JSON or Zipkin v2 JSON")]
-    UnknownFormat,
+    /// It is in none of the known formats, and begins like this.
+    #[error("not a trace file: expected OTLP, Jaeger JSON or Zipkin v2 JSON, but found {0:?}")]
+    UnknownFormat(String),
     /// It breaks the rules of its format.
     #[error("{0}")]
     Malformed(String),
@@ -45,6 +45,13 @@ pub enum Cause {
     /// It is well-formed, but empty or of other signals.
     #[error("no spans found")]
     NoSpans,
+}
+
+impl Cause {
+    pub(super) fn unknown_format(start: &[u8]) -> Self {
+        const SHOWN: usize = 24;
+        Self::UnknownFormat(String::from_utf8_lossy(&start[..start.len().min(SHOWN)]).into())
+    }
 }
 
 impl From<io::Error> for Cause {

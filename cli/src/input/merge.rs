@@ -35,7 +35,9 @@ impl Merge {
                 Ok(Some((_, first))) => {
                     queue.insert((first.time, index), Turn::Closed(file.clone()));
                 }
-                Err(error) if !(file.optional && matches!(error.cause, Cause::UnknownFormat)) => {
+                Err(error)
+                    if !(file.optional && matches!(error.cause, Cause::UnknownFormat(_))) =>
+                {
                     return Err(error);
                 }
                 Ok(None) | Err(_) => passed_over.push(file.name.clone()),

@@ -99,7 +99,7 @@ fn open_format(path: &Path, progress: Progress) -> Result<Format, Cause> {
     } else if frames::starts(&head) {
         Ok(Format::Frames(Frames::new(Box::new(BufReader::with_capacity(64 << 10, reader)))))
     } else {
-        Err(Cause::UnknownFormat)
+        Err(Cause::unknown_format(&head))
     }
 }
 

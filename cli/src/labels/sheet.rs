@@ -25,6 +25,11 @@ impl Row {
     }
 }
 
+/// East Asian keyboards type full-width digits, letters and commas.
+fn narrow(c: char) -> char {
+    if ('！'..='～').contains(&c) { char::from((c as u32 - 0xfee0) as u8) } else { c }
+}
+
 impl Sheet {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let mut bytes = Vec::new();
@@ -36,6 +41,7 @@ impl Sheet {
         }
         // The csv crate's line numbers are off after `\r\n`.
         let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text: String = text.chars().map(narrow).collect();
         let lines_with = |byte: &u8| text.lines().filter(|l| l.as_bytes().contains(byte)).count();
         let delimiter = DELIMITERS.into_iter().rev().max_by_key(lines_with).unwrap_or(b',');
         let mut reader = csv::ReaderBuilder::new()

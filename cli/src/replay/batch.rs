@@ -1,11 +1,16 @@
 //! A request made ready to be sent many times: its ids and times are found once, then patched.
 
 use bytes::Bytes;
-use oddtrace::wire::{self, Field, Garbled, Write};
-use prost::encoding::WireType;
+use oddtrace::wire::{self, RESOURCES, SCOPES, SPANS, Write};
+use oddtrace_core::otlp::ScanError;
+use oddtrace_core::otlp::wire::{Value, fields, next};
 
 /// A gRPC server refuses more than 4 MiB by default.
 const MAX_REQUEST_BYTES: usize = (4 << 20) - (64 << 10);
+
+/// Fields of a span.
+const EVENT: u32 = 11;
+const LINK: u32 = 13;
 
 #[derive(Debug)]
 pub struct Batch {
@@ -18,34 +23,28 @@ pub struct Batch {
 
 impl Batch {
     /// `see` gets each span's trace id.
-    pub fn new(bytes: Bytes, mut see: impl FnMut(u128)) -> Result<Self, Garbled> {
+    pub fn new(bytes: Bytes, mut see: impl FnMut(u128)) -> Result<Self, ScanError> {
         let (mut trace_ids, mut times, mut spans) = (Vec::new(), Vec::new(), 0);
-        let offset =
-            |field: Field<'_>| (field.value.as_ptr().addr() - bytes.as_ptr().addr()) as u32;
-        // An id or a time of zero means that there is none, so it stays.
-        let id = |field: Field<'_>| {
-            field.value.try_into().ok().map(u128::from_be_bytes).filter(|&id| id != 0)
+        // A value ends its field. An id or a time of zero means that there is none, so it stays.
+        let offset = |after: &[u8], size: usize| {
+            (after.as_ptr().addr() - bytes.as_ptr().addr() - size) as u32
         };
-        let is_time = |field: Field<'_>| field.fixed64().is_some_and(|time| time != 0);
-        wire::each_span(&bytes, |span| {
+        let valid = |id: &[u8]| id.try_into().ok().map(u128::from_be_bytes).filter(|&id| id != 0);
+        wire::each_span(&bytes, |mut span| {
             spans += 1;
-            for field in wire::fields(span) {
-                let field = field?;
-                match field.number {
-                    1 if let Some(id) = id(field) => {
+            while !span.is_empty() {
+                match next(&mut span)? {
+                    (1, Value::Bytes(id)) if let Some(id) = valid(id) => {
                         see(id);
-                        trace_ids.push(offset(field));
+                        trace_ids.push(offset(span, 16));
                     }
-                    7 | 8 if is_time(field) => times.push(offset(field)),
-                    // An event begins with its time, and a link with a trace id.
-                    11 | 13 => {
-                        for inner in wire::fields(field.value) {
-                            match (field.number, inner?) {
-                                (11, inner) if inner.number == 1 && is_time(inner) => {
-                                    times.push(offset(inner));
-                                }
-                                (13, inner) if inner.number == 1 && id(inner).is_some() => {
-                                    trace_ids.push(offset(inner));
+                    (7 | 8, Value::Fixed64(1..)) => times.push(offset(span, 8)),
+                    (part @ (EVENT | LINK), Value::Bytes(mut rest)) => {
+                        while !rest.is_empty() {
+                            match (part, next(&mut rest)?) {
+                                (EVENT, (1, Value::Fixed64(1..))) => times.push(offset(rest, 8)),
+                                (LINK, (1, Value::Bytes(id))) if valid(id).is_some() => {
+                                    trace_ids.push(offset(rest, 16));
                                 }
                                 _ => {}
                             }
@@ -89,15 +88,15 @@ impl Batch {
 }
 
 /// Cuts a request into pieces that a server takes. Each repeats the resources and scopes it needs.
-pub fn split(request: Bytes) -> Result<Vec<Bytes>, Garbled> {
+pub fn split(request: Bytes) -> Result<Vec<Bytes>, ScanError> {
     if request.len() <= MAX_REQUEST_BYTES {
         return Ok(vec![request]);
     }
     let (mut pieces, mut piece) = (Vec::new(), Vec::new());
-    wire::each(&request, 1, |resource| {
-        let resource_head = without_children(resource)?;
-        wire::each(resource, 2, |scope| {
-            let scope_head = without_children(scope)?;
+    wire::each(&request, RESOURCES, |resource| {
+        let resource_head = without_children(resource);
+        wire::each(resource, SCOPES, |scope| {
+            let scope_head = without_children(scope);
             let heads = resource_head.len() + scope_head.len();
             let write = |spans: &mut Vec<u8>, piece: &mut Vec<u8>| {
                 if !spans.is_empty() {
@@ -109,7 +108,7 @@ pub fn split(request: Bytes) -> Result<Vec<Bytes>, Garbled> {
                 }
             };
             let mut spans = Vec::new();
-            wire::each(scope, 2, |span| {
+            wire::each(scope, SPANS, |span| {
                 if piece.len() + heads + spans.len() + span.len() > MAX_REQUEST_BYTES {
                     write(&mut spans, &mut piece);
                     pieces.push(std::mem::take(&mut piece));
@@ -126,13 +125,7 @@ pub fn split(request: Bytes) -> Result<Vec<Bytes>, Garbled> {
 }
 
 /// A `ResourceSpans` less its scopes, or a `ScopeSpans` less its spans.
-fn without_children(message: &[u8]) -> Result<Vec<u8>, Garbled> {
-    let mut head = Vec::new();
-    for field in wire::fields(message) {
-        let Field { number, kind, value } = field?;
-        if number != 2 && kind == WireType::LengthDelimited {
-            head.present_bytes(number, value);
-        }
-    }
-    Ok(head)
+fn without_children(message: &[u8]) -> Vec<u8> {
+    let others = fields(message).filter(|(number, ..)| !SCOPES.contains(number));
+    others.flat_map(|(.., field)| field).copied().collect()
 }

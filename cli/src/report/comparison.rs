@@ -14,11 +14,14 @@ const OPERATIONS_SHOWN: usize = 5;
 /// Smaller gains in share are noise.
 const LEAST_GROWTH: f64 = 0.02;
 
-/// Means over the traces of one side.
+/// An operation on one side of the comparison.
 #[derive(Debug, Default, Clone, Copy)]
 struct Part {
+    /// The mean over all traces.
     share: f64,
-    nanos: f64,
+    /// The sum over `traces`, which are those that have the operation.
+    nanos: u64,
+    traces: u64,
 }
 
 /// `pairs` are of an anomalous trace and a typical one.
@@ -27,9 +30,11 @@ pub fn render(pairs: &[[&Sketch; 2]], names: &Names) -> Markup {
     for (side, sketch) in pairs.iter().flat_map(|pair| pair.iter().enumerate()) {
         for step in &sketch.steps {
             let part = &mut parts.entry(step.operation).or_default()[side];
-            let nanos = step.critical as f64 / pairs.len() as f64;
-            part.nanos += nanos;
-            part.share += nanos / sketch.duration.max(1) as f64;
+            part.nanos = part.nanos.saturating_add(step.critical);
+            part.share += step.critical as f64 / sketch.duration.max(1) as f64 / pairs.len() as f64;
+        }
+        for operation in &sketch.shape {
+            parts.entry(*operation).or_default()[side].traces += 1;
         }
     }
     let growth = |[odd, usual]: &[Part; 2]| odd.share - usual.share;
@@ -38,6 +43,8 @@ pub fn render(pairs: &[[&Sketch; 2]], names: &Names) -> Markup {
     grown.sort_by(|a, b| growth(b.1).total_cmp(&growth(a.1)));
     grown.truncate(OPERATIONS_SHOWN);
 
+    let mean =
+        |part: &Part| part.nanos.checked_div(part.traces).map_or("not called".into(), length);
     let percent = |part: &Part| format!("{:.0}%", 100.0 * part.share);
     html! {
         @if !grown.is_empty() {
@@ -49,8 +56,8 @@ pub fn render(pairs: &[[&Sketch; 2]], names: &Names) -> Markup {
                 tbody { @for (operation, [odd, usual]) in grown {
                     tr {
                         td.name { b { (names[operation].service) } " " (names[operation].operation) }
-                        td.number { (length(usual.nanos as u64)) }
-                        td.number { (length(odd.nanos as u64)) }
+                        td.number { (mean(usual)) }
+                        td.number { (mean(odd)) }
                         td { .share {
                             span { (percent(usual)) " → " b { (percent(odd)) } }
                             .meter {

@@ -1,6 +1,7 @@
 //! `oddtrace report`: one HTML page that needs no network and runs no script.
 
 mod comparison;
+mod layout;
 mod page;
 mod service_map;
 mod sketch;
@@ -11,7 +12,7 @@ mod waterfall;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use oddtrace_core::detect::Verdict;
 
 use crate::incidents::{Flagged, Incidents, Largest};
@@ -54,12 +55,16 @@ struct Report {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
+    let file = args.out.display();
+    ensure!(
+        !args.out.is_file() || !args.scorer.files.paths.contains(&args.out),
+        "{file} is an input; write the page elsewhere"
+    );
     let report = gather(args)?;
     let page = page::render(&report).into_string();
     if args.out == Path::new("-") {
         return Ok(out.write_all(page.as_bytes())?);
     }
-    let file = args.out.display();
     std::fs::write(&args.out, page).with_context(|| file.to_string())?;
     let traces = Count(report.overview.traces).of("trace");
     let incidents = Count(report.largest.incidents).of("incident");

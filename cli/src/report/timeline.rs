@@ -21,7 +21,7 @@ const MOST_TICKS: u64 = 12;
 
 const LEFT: f64 = 36.0;
 const WIDTH: f64 = 1080.0;
-const TOP: f64 = 30.0;
+const TOP: f64 = 36.0;
 const HEIGHT: f64 = 140.0;
 
 type Slots = BTreeMap<u64, [u64; BANDS]>;
@@ -47,6 +47,21 @@ fn join(slots: &Slots, shift: u32) -> Slots {
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
     joined
+}
+
+/// Moves badges apart until none covers another.
+fn spread(wanted: impl Iterator<Item = f64>) -> Vec<f64> {
+    const APART: f64 = 22.0;
+    let mut places: Vec<f64> = wanted.collect();
+    let mut order: Vec<usize> = (0..places.len()).collect();
+    order.sort_by(|&a, &b| places[a].total_cmp(&places[b]));
+    let mut free_from = LEFT;
+    for (rank, &at) in order.iter().enumerate() {
+        let room_for_the_rest = LEFT + WIDTH - APART * (order.len() - 1 - rank) as f64;
+        places[at] = places[at].min(room_for_the_rest).max(free_from);
+        free_from = places[at] + APART;
+    }
+    places
 }
 
 impl Timeline {
@@ -79,15 +94,17 @@ impl Timeline {
             60..10_800 => "%R",
             _ => "%b %-d %R",
         };
+        let badges = spread(markers.iter().map(|marker| x(marker.first).midpoint(x(marker.last))));
         let round = |value: f64| format!("{value:.1}");
         html! {
-            svg.timeline viewBox="0 0 1140 194" role="img" aria-label="Scores over time" {
-                @for marker in markers {
+            svg.timeline viewBox="0 0 1140 200" role="img" aria-label="Scores over time" {
+                @for (marker, badge) in markers.iter().zip(badges) {
                     @let (left, right) = (x(marker.first), x(marker.last));
-                    rect.spell x=(round(left - 1.0)) y=(TOP - 6.0) width=(round(right - left + 2.0)) height=(HEIGHT + 6.0) {}
+                    rect.spell x=(round(left - 1.0)) y=(TOP - 2.0) width=(round(right - left + 2.0)) height=(HEIGHT + 2.0) {}
                     a href={ "#incident-" (marker.number) } {
-                        circle.badge cx=(round(left.midpoint(right))) cy="13" r="10" {}
-                        text.badge x=(round(left.midpoint(right))) y="17" { (marker.number) }
+                        line.leader x1=(round(badge)) y1="13" x2=(round(left.midpoint(right))) y2=(TOP - 2.0) {}
+                        circle.badge cx=(round(badge)) cy="13" r="10" {}
+                        text.badge x=(round(badge)) y="17" { (marker.number) }
                     }
                 }
                 @for (column, counts) in columns.range(from..=to) {

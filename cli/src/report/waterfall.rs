@@ -42,10 +42,12 @@ impl Waterfall<'_> {
                     @let focus = self.focus == Some(at);
                     .row.culprit[focus && self.anomalous].counterpart[focus && !self.anomalous] {
                         .name title={ (name.service) " " (name.operation) }
-                            style={ "padding-left:" (6 + 7 * depth.min(DEEPEST_INDENT)) "px" } {
+                            style={ "padding-left:" (6 + 6 * depth.min(DEEPEST_INDENT)) "px" } {
                             @if step.node.error { em.failed { "error" } }
                             @if self.is_unmatched(at) { em { @if self.anomalous { "new" } @else { "skipped" } } }
-                            b { (name.service) } " " (name.operation)
+                            @let caller = step.node.parent().map(|parent| &names[&steps[parent].operation].service);
+                            @if caller != Some(&name.service) { b { (name.service) } }
+                            span { bdi { (name.operation) } }
                         }
                         .track { i.critical[on_path[at] > 0] style=(format!("left:{left:.1}%;width:{width:.1}%")) {} }
                         .number { (length(step.node.duration)) }

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use serde::Deserialize;
 use serde::de::Error as _;
+use serde_json::error::Category;
 
 use crate::input::error::Fault;
 use crate::input::source::Reader;
@@ -149,8 +150,11 @@ impl Cursor {
         };
         let message = error.to_string();
         let message = message.trim_end_matches(&format!(" at line {line} column {column}"));
-        let cause =
-            if error.is_eof() { Cause::Truncated } else { Cause::Malformed(message.into()) };
+        let cause = match error.classify() {
+            Category::Eof => Cause::Truncated,
+            Category::Syntax => Cause::Malformed(format!("not valid JSON: {message}")),
+            Category::Data | Category::Io => Cause::Malformed(message.into()),
+        };
         Fault(place, cause)
     }
 }

@@ -132,7 +132,8 @@ impl Json {
             None => return Err(Fault(self.cursor.place(), Cause::Truncated)),
         };
         if object == Object::Unknown && !self.recognised {
-            return Err(Fault(self.cursor.place(), Cause::UnknownFormat));
+            let cause = self.cursor.parse(|attempt| Ok(Cause::unknown_format(attempt.text)))?;
+            return Err(Fault(self.cursor.place(), cause));
         }
         self.recognised = true;
         match object {
