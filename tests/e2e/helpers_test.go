@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -44,11 +45,14 @@ func roomForAll(component string) string {
 	return harness.Inline("%s::max_memory_mib: 4096", component)
 }
 
+var routineLines = regexp.MustCompile(".*\tinfo\t.*\n")
+
 // watch ends a process with the test, and shows its log if the test failed.
 func watch(t *testing.T, process *harness.Process) {
 	t.Cleanup(func() {
 		process.Kill()
-		if log := process.Log(); t.Failed() {
+		if t.Failed() {
+			log := routineLines.ReplaceAllString(process.Log(), "")
 			t.Log(log[max(0, len(log)-4000):])
 		}
 	})

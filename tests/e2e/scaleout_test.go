@@ -73,26 +73,30 @@ func TestAFleetThatRollsAndGrowsUnderLoadLosesNoSpan(t *testing.T) {
 	}
 	addScorer()
 	addScorer()
-	gateway := startCollector(t, harness.Setup{Dir: gatewayDir, Configs: []string{harness.Example("scale-out-gateway.yaml"), addScorer()}})
+	gateway := startCollector(t, harness.Setup{Dir: gatewayDir, Configs: []string{
+		harness.Example("scale-out-gateway.yaml"), addScorer(), harness.Inline("exporters::load_balancing::protocol::otlp::timeout: 0s"),
+	}})
 
 	replayed := make(chan error, 1)
 	go func() {
 		replayed <- harness.Replay(t.Context(), recording, gateway.Address, "--rate", fmt.Sprint(sent.Spans()/seconds))
 	}()
+	const accepted = "otelcol_receiver_accepted_spans"
 	awaitGateway := func(what string, done func(harness.Metrics) bool) {
 		_, err := gateway.AwaitMetrics(t.Context(), what, done)
 		require.NoError(t, err)
 	}
 	for i := range scorers {
 		awaitGateway("more load", func(m harness.Metrics) bool {
-			return int(m.Sum("otelcol_receiver_accepted_spans")) >= sent.Spans()*(i+1)/8
+			return int(m.Sum(accepted)) >= sent.Spans()*(i+1)/8
 		})
 		require.NoError(t, scorers[i].Stop())
 		scorers[i] = startCollector(t, setups[i])
 	}
 	// A gateway that reloads gives up on what it is retrying, so first let it catch up.
-	const queued = "otelcol_exporter_queue_size"
-	awaitGateway("empty queues", func(m harness.Metrics) bool { return m[queued] != nil && m.Sum(queued) == 0 })
+	awaitGateway("the gateway to catch up", func(m harness.Metrics) bool {
+		return m.Sum("otelcol_exporter_sent_spans") == m.Sum(accepted)
+	})
 	addScorer()
 	require.NoError(t, gateway.Reload(t.Context()))
 	require.NoError(t, <-replayed)

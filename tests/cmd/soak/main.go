@@ -145,6 +145,9 @@ func (s *soak) judge(ctx context.Context) error {
 		earlier, later, usage.PeakMiB)
 
 	var failures []error
+	if s.load.refused.Load() == 0 {
+		failures = append(failures, errors.New("nothing was refused, so the load was too light; raise -rate"))
+	}
 	if accepted != delivered || metrics.Unaccounted() != 0 {
 		failures = append(failures, errors.New("the span count is not exact"))
 	}
