@@ -14,6 +14,9 @@ use crate::output::{Outcome, Output, Route};
 
 /// A trace may wait this long past its time, so that rounds are large enough to be cheap.
 const GATHER: u64 = 40_000_000;
+/// Waking the workers costs more than a small round does. They are called on for a full round, and
+/// after one that took this long.
+const SLOW_ROUND: u64 = 15_000_000;
 const NEVER: u64 = u64::MAX;
 
 /// Wakes threads that wait for a condition kept elsewhere.
@@ -56,14 +59,19 @@ impl Shared {
         }
     }
 
-    fn run(&self) {
+    fn run(&self, workers: Option<&ThreadPool>) {
+        let mut was_slow = false;
         while !self.engine.is_finished() {
             let started = self.now();
             let stepped = guarded(|| {
                 let is_full = self.engine.collect(started);
-                self.engine.decide(self.now(), &|_, _| (), &mut |_, ()| ());
+                let decide = || self.engine.decide(self.now(), &|_, _| (), &mut |_, ()| ());
+                workers
+                    .filter(|_| is_full || was_slow)
+                    .map_or_else(decide, |all| all.install(decide));
                 is_full
             });
+            was_slow = self.now() - started > SLOW_ROUND;
             self.output.iter().for_each(Signal::notify);
             match stepped {
                 Ok(true) => {}
@@ -97,17 +105,21 @@ fn wake_time(due: Option<u64>) -> u64 {
 /// An engine with threads. They sleep while nothing is due.
 pub struct Runner {
     shared: Arc<Shared>,
-    _workers: ThreadPool,
+    _decider: ThreadPool,
 }
 
 impl Runner {
-    /// Starts `workers` threads, or with 0 one for each CPU that the process may use.
+    /// Scores on `workers` threads, or with 0 on one for each CPU that the process may use.
     pub fn start(engine: Engine, workers: usize) -> Result<Self, ThreadPoolBuildError> {
         let cpus = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        let workers = ThreadPoolBuilder::new()
-            .num_threads(NonZero::new(workers).map_or_else(cpus, NonZero::get))
-            .thread_name(|index| format!("oddtrace-{index}"))
-            .build()?;
+        let pool = |name: &'static str, threads| {
+            let builder = ThreadPoolBuilder::new().num_threads(threads);
+            builder.thread_name(move |index| format!("oddtrace-{name}{index}")).build()
+        };
+        let workers = NonZero::new(workers).map_or_else(cpus, NonZero::get);
+        let workers = (workers > 1).then(|| pool("work", workers)).transpose()?;
+        // In a pool of its own, the decider runs parallel code by itself.
+        let decider = pool("decide", 1)?;
         let shared = Arc::new(Shared {
             engine,
             started: Instant::now(),
@@ -116,10 +128,9 @@ impl Runner {
             output: Default::default(),
             finished: AtomicBool::new(false),
         });
-        // The decider is one of the workers, so a small round is never handed between threads.
-        let decider = shared.clone();
-        workers.spawn(move || decider.run());
-        Ok(Self { shared, _workers: workers })
+        let running = shared.clone();
+        decider.spawn(move || running.run(workers.as_ref()));
+        Ok(Self { shared, _decider: decider })
     }
 
     /// The engine, for its statistics and saved state.

@@ -49,8 +49,9 @@ fn stages(criterion: &mut Criterion, name: &str, workload: &Workload) {
     // Everything is buffered first, so that only the workers' part is timed.
     let drain = || {
         let mut pipeline = Pipeline::new(&config(Mode::Sample));
-        for (now, (tenant, request)) in (0..).zip(&workload.requests) {
-            pipeline.push(*tenant, request, now);
+        let mut now = 0;
+        for (tenant, request) in &workload.requests {
+            now += pipeline.push(*tenant, request, now) as u64 * 1000;
         }
         let started = Instant::now();
         pipeline.catch_up(u64::MAX / 2);

@@ -4,7 +4,7 @@
 //! are compared pairwise and nothing is searched for. A delta is the length of the result, then
 //! steps of (bytes to copy from the template, where they start, new bytes).
 
-use prost::encoding::encode_varint;
+use std::ops::Range;
 
 use crate::otlp::wire::{self, Value};
 
@@ -13,19 +13,25 @@ const MIN_MATCH: usize = 6;
 
 /// Appends the delta that turns `template` into `tail`. Both are sequences of valid fields.
 pub fn encode(template: &[u8], tail: &[u8], out: &mut Vec<u8>) {
-    encode_varint(tail.len() as u64, out);
+    wire::put_varint(tail.len(), out);
     let mut steps = Steps { tail, out, at: 0, from: 0, len: 0 };
     let (mut at, mut from) = (0, 0);
-    while let (Some(ours), Some(theirs)) = (body(tail, at), body(template, from)) {
-        let (new, old) = (&tail[ours.clone()], &template[theirs.clone()]);
-        let same_header = tail[at..ours.start].iter().eq(&template[from..theirs.start]);
-        let header = if same_header { ours.start - at } else { 0 };
-        let prefix = common_prefix(new, old);
-        steps.matched(ours.start - header, theirs.start - header, header + prefix);
-        if prefix < new.len() {
-            let suffix = common_suffix(&new[prefix..], old);
-            steps.matched(ours.end - suffix, theirs.end - suffix, suffix);
+    loop {
+        let same = common_prefix(&tail[at..], &template[from..]);
+        steps.matched(at, from, same);
+        let differs = at + same;
+        // Up to there the two are equal, so their fields start at the same distances.
+        let Some((start, ours)) = field_around(tail, at, differs) else { break };
+        let from_start = from + (start - at);
+        let Some((_, theirs)) = field_around(template, from_start, from_start) else { break };
+        let mut covered = differs;
+        if differs < ours.start {
+            let prefix = common_prefix(&tail[ours.clone()], &template[theirs.clone()]);
+            steps.matched(ours.start, theirs.start, prefix);
+            covered = ours.start + prefix;
         }
+        let suffix = common_suffix(&tail[covered..ours.end], &template[theirs.clone()]);
+        steps.matched(ours.end - suffix, theirs.end - suffix, suffix);
         (at, from) = (ours.end, theirs.end);
     }
     steps.write(tail.len());
@@ -73,26 +79,43 @@ impl Steps<'_> {
     fn write(&mut self, next_match: usize) {
         let new = &self.tail[self.at + self.len..next_match];
         for number in [self.len, self.from, new.len()] {
-            encode_varint(number as u64, self.out);
+            wire::put_varint(number, self.out);
         }
         self.out.extend_from_slice(new);
     }
 }
 
-/// Where the field at `start` has its contents: after the length, or all of it if it has none.
+/// Goes from the field at `start` to the one that covers `position`. Returns where that starts, and
+/// where its contents lie: after the length, or all of it if it has none.
 #[inline(always)]
-fn body(message: &[u8], start: usize) -> Option<std::ops::Range<usize>> {
-    let mut rest = message.get(start..).filter(|rest| !rest.is_empty())?;
-    let (_, value) = wire::next(&mut rest).ok()?;
-    let end = message.len() - rest.len();
-    Some(if let Value::Bytes(bytes) = value { end - bytes.len()..end } else { start..end })
+fn field_around(
+    message: &[u8],
+    mut start: usize,
+    position: usize,
+) -> Option<(usize, Range<usize>)> {
+    let mut rest = message.get(start..).filter(|_| position < message.len())?;
+    loop {
+        let (_, value) = wire::next(&mut rest).ok()?;
+        let end = message.len() - rest.len();
+        if end > position {
+            let contents = if let Value::Bytes(bytes) = value { end - bytes.len() } else { start };
+            return Some((start, contents..end));
+        }
+        start = end;
+    }
 }
 
 #[inline]
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(a, b)| a == b).count();
-    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+    let mut len = 0;
+    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        let difference = u128::from_le_bytes(*a) ^ u128::from_le_bytes(*b);
+        if difference != 0 {
+            return len + difference.trailing_zeros() as usize / 8;
+        }
+        len += a.len();
+    }
+    len + a[len..].iter().zip(&b[len..]).take_while(|(a, b)| a == b).count()
 }
 
 #[inline]

@@ -1,30 +1,32 @@
 //! Holds spans by trace until the trace falls due. Times are nanoseconds of arrival time.
 
 mod delta;
+mod held;
 mod packed;
 mod pool;
+mod queue;
 mod round;
 mod shapes;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
+pub use self::held::{Arrival, Held, TenantId};
 use self::packed::Packer;
 pub use self::packed::{PackedTrace, Record, renumber};
-use self::pool::{Chain, Pool};
+use self::pool::Pool;
+use self::queue::{Place, Queue};
 pub use self::round::{Cause, Due, Round};
 use self::shapes::Shapes;
 pub use self::shapes::{Renumbering, Resource, Scope, Shape};
 use crate::config::Wait;
 use crate::memory::Budget;
 use crate::otlp::{Batch, Scanned, TraceId};
-use crate::sampling::{self, Threshold, Upstream};
 
 /// Late spans fall due on a grid this fine, so that they interrupt the scoring of whole traces
 /// once a step at most.
@@ -32,80 +34,8 @@ const LATE_STEP: u64 = 20_000_000;
 /// What a trace costs in the table and the queue, when both have just doubled.
 const TRACE_COST: usize = (size_of::<Held>() + 1) * 16 / 7 + 2 * size_of::<Place>();
 
-/// The place of a tenant in the engine's list.
-pub type TenantId = u16;
-
-/// What the spans under one id are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Arrival {
-    /// A trace that has not been decided.
-    New,
-    /// More spans of a trace that has.
-    Late,
-    /// Unrelated spans with no trace id.
-    Unidentified,
-}
-
-/// What is known of a trace without unpacking it.
-#[derive(Clone, Copy)]
-pub struct Held {
-    pub id: TraceId,
-    pub tenant: TenantId,
-    pub arrival: Arrival,
-    pub spans: u32,
-    /// When it is to be decided.
-    pub due: u64,
-    /// When its last span ended, by the senders' clocks.
-    pub end: u64,
-    /// The first rule that any of its spans matched.
-    pub rule: Option<u8>,
-    pub error: bool,
-    pub randomness: u64,
-    /// The lowest threshold among its spans.
-    pub upstream: Threshold,
-    has_root: bool,
-    /// It went quiet with no root, and now waits for `deadline`.
-    rootless: bool,
-    oversized: bool,
-    deadline: u64,
-    /// Its spans' start times are held relative to this.
-    base: u64,
-    chain: Chain,
-}
-
-impl Held {
-    fn place(&self) -> Reverse<Place> {
-        Reverse(Place { due: self.due, end: self.end, id: self.id, tenant: self.tenant })
-    }
-
-    #[inline]
-    fn note(&mut self, span: &Scanned, trace_state: &[u8], rule: u16) {
-        self.spans += 1;
-        self.end = self.end.max(span.end);
-        self.has_root |= span.parent_id == 0;
-        self.error |= span.error;
-        if let Some(rule) = rule.checked_sub(1) {
-            self.rule = Some(self.rule.unwrap_or(u8::MAX).min(rule as u8));
-        }
-        if trace_state.is_empty() {
-            self.upstream = Threshold::ALWAYS;
-        } else {
-            let upstream = Upstream::parse(trace_state);
-            self.upstream = self.upstream.min(upstream.threshold);
-            self.randomness = upstream.randomness.unwrap_or(self.randomness);
-        }
-    }
-}
-
-/// A trace's place in the order of decisions. A new span leaves it where it is; it is moved back
-/// when it comes up too soon.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    due: u64,
-    end: u64,
-    id: TraceId,
-    tenant: TenantId,
-}
+/// The most traces that are fetched into the cache ahead of their turn.
+const PREFETCH_TRACES: usize = 512;
 
 pub struct Buffer {
     idle: u64,
@@ -113,8 +43,8 @@ pub struct Buffer {
     budget: Budget,
     hasher: RandomState,
     traces: HashTable<Held>,
-    active: BinaryHeap<Reverse<Place>>,
-    rootless: BinaryHeap<Reverse<Place>>,
+    active: Queue,
+    rootless: Queue,
     pool: Pool,
     shapes: Shapes,
     packer: Packer,
@@ -130,9 +60,9 @@ impl Buffer {
             budget,
             hasher: RandomState::default(),
             traces: HashTable::new(),
-            active: BinaryHeap::new(),
-            rootless: BinaryHeap::new(),
-            pool: Pool::default(),
+            active: Queue::default(),
+            rootless: Queue::default(),
+            pool: Pool::new(budget.buffer),
             shapes: Shapes::new(),
             packer: Packer::default(),
             renumbering: Renumbering::default(),
@@ -156,17 +86,13 @@ impl Buffer {
     /// The bytes allocated, whether in use or not.
     pub fn capacity_bytes(&self) -> usize {
         let shapes = self.shapes.used_bytes() + self.shapes.spare_bytes();
-        self.pool.capacity_bytes() + shapes + self.table_bytes()
-    }
-
-    fn table_bytes(&self) -> usize {
-        let places = self.active.capacity() + self.rootless.capacity();
-        self.traces.allocation_size() + places * size_of::<Place>()
+        let tables = self.traces.allocation_size() + self.active.bytes() + self.rootless.bytes();
+        self.pool.capacity_bytes() + shapes + tables
     }
 
     /// No trace falls due before this.
     pub fn next_due(&self) -> Option<u64> {
-        self.active.peek().max(self.rootless.peek()).map(|place| place.0.due)
+        self.active.peek().into_iter().chain(self.rootless.peek()).map(|place| place.due).min()
     }
 
     /// Adds every span of `batch`. `rules` is empty, or has for each span 0 or its rule's number.
@@ -178,6 +104,14 @@ impl Buffer {
         now: u64,
         was_decided: impl Fn(&TraceId) -> bool,
     ) {
+        // Loads that do not depend on each other miss the cache side by side, where the loop below
+        // would wait for each in turn.
+        for run in batch.spans.chunk_by(|a, b| a.trace_id == b.trace_id).take(PREFETCH_TRACES) {
+            match self.find(tenant, &run[0].trace_id) {
+                Some(held) => self.pool.prefetch_end(held.chain),
+                None => _ = black_box(was_decided(&run[0].trace_id)),
+            }
+        }
         for groups in batch.groups.chunk_by(|a, b| a.resource == b.resource) {
             let resource = self.shapes.resource(batch.bytes(groups[0].resource));
             for group in groups {
@@ -196,6 +130,11 @@ impl Buffer {
     }
 
     #[inline]
+    fn find(&self, tenant: TenantId, id: &TraceId) -> Option<&Held> {
+        self.traces.find(hash(&self.hasher, tenant, id), |held| held.is(tenant, id))
+    }
+
+    #[inline]
     fn insert_run(
         &mut self,
         tenant: TenantId,
@@ -206,7 +145,7 @@ impl Buffer {
         let id = run.spans[0].trace_id;
         let entry = self.traces.entry(
             hash(&self.hasher, tenant, &id),
-            |held| held.id == id && held.tenant == tenant,
+            |held| held.is(tenant, &id),
             |held| hash(&self.hasher, held.tenant, &held.id),
         );
         let is_new = matches!(entry, Entry::Vacant(_));
@@ -216,24 +155,8 @@ impl Buffer {
                 _ if was_decided(&id) => (Arrival::Late, None),
                 _ => (Arrival::New, Some(now + self.max)),
             };
-            Held {
-                id,
-                tenant,
-                arrival,
-                spans: 0,
-                due: 0,
-                end: 0,
-                rule: None,
-                error: false,
-                randomness: sampling::randomness_of(&id),
-                upstream: Threshold::NEVER,
-                has_root: false,
-                rootless: false,
-                oversized: false,
-                deadline: deadline.unwrap_or(now.next_multiple_of(LATE_STEP)),
-                base: run.spans[0].start,
-                chain: Chain::default(),
-            }
+            let deadline = deadline.unwrap_or(now.next_multiple_of(LATE_STEP));
+            Held::new(tenant, &run.spans[0], arrival, deadline)
         });
         let held = held.into_mut();
 
@@ -272,14 +195,13 @@ impl Buffer {
         loop {
             let is_due = self.next_due()? <= now;
             let forced = if is_due { None } else { Some(force?) };
-            let from_rootless = match forced {
-                Some(_) => !self.rootless.is_empty(),
-                None => self.rootless.peek() > self.active.peek(),
-            };
-            let place = if from_rootless { self.rootless.pop() } else { self.active.pop() }?;
-            let Reverse(Place { id, tenant, .. }) = place;
+            let from_rootless = self.rootless.peek().is_some_and(|rootless| {
+                forced.is_some() || self.active.peek().is_none_or(|active| rootless < active)
+            });
+            let place = self.pop(from_rootless)?;
+            let Place { id, tenant, .. } = place;
             let Ok(mut entry) = self.traces.find_entry(hash(&self.hasher, tenant, &id), |held| {
-                held.id == id && held.tenant == tenant && held.rootless == from_rootless
+                held.is(tenant, &id) && held.rootless == from_rootless
             }) else {
                 continue;
             };
@@ -314,6 +236,20 @@ impl Buffer {
         }
     }
 
+    fn pop(&mut self, from_rootless: bool) -> Option<Place> {
+        let queue = if from_rootless { &mut self.rootless } else { &mut self.active };
+        let soon = queue.preview().take(PREFETCH_TRACES).filter_map(
+            |&Place { due, id, tenant, .. }| {
+                let held = self
+                    .traces
+                    .find(hash(&self.hasher, tenant, &id), |held| held.is(tenant, &id))?;
+                (held.due == due).then_some(held.chain)
+            },
+        );
+        self.pool.prefetch(soon.collect());
+        queue.pop()
+    }
+
     fn hand_over(&mut self, held: Held, cause: Cause, round: &mut Round) {
         let (start, shape_bytes) = (round.records.len(), self.shapes.used_bytes());
         self.pool.take(held.chain, &mut round.records);
@@ -332,13 +268,10 @@ impl Buffer {
     /// Gives back table space that a burst left behind.
     pub fn trim(&mut self) {
         const SLACK_BYTES: usize = 32 << 10;
-        let places = self.active.len() + self.rootless.len();
-        let needed = self.traces.len() * TRACE_COST + 2 * places * size_of::<Place>();
-        if self.table_bytes() > needed + SLACK_BYTES {
+        if self.traces.allocation_size() > self.traces.len() * TRACE_COST + SLACK_BYTES {
             self.traces.shrink_to_fit(|held| hash(&self.hasher, held.tenant, &held.id));
-            self.active.shrink_to_fit();
-            self.rootless.shrink_to_fit();
         }
+        self.pool.trim();
     }
 }
 

@@ -9,8 +9,6 @@
 
 use std::sync::Arc;
 
-use prost::encoding::encode_varint;
-
 use super::delta;
 use super::shapes::{Shape, same};
 use crate::otlp::{Scanned, wire};
@@ -50,7 +48,7 @@ impl Packer {
         if differs {
             self.delta.clear();
             delta::encode(&shape.template, tail, &mut self.delta);
-            encode_varint(self.delta.len() as u64, &mut self.bytes);
+            wire::put_varint(self.delta.len(), &mut self.bytes);
             self.bytes.extend_from_slice(&self.delta);
         }
     }

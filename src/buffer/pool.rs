@@ -4,14 +4,18 @@
 //! the Collector's many threads had freed, and resident memory would not follow the cap.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 
 use memmap2::MmapMut;
 
 /// A trace wastes half a chunk on average, and each chunk costs a link and a cache miss.
 const CHUNK_BYTES: usize = 128;
 const PAYLOAD_BYTES: usize = CHUNK_BYTES - size_of::<u32>();
-const PAGE_CHUNKS: u32 = 1024;
-const PAGE_BYTES: usize = PAGE_CHUNKS as usize * CHUNK_BYTES;
+/// A page is this part of the pool's limit, between the two sizes below.
+const PAGES: usize = 64;
+const SMALL_PAGE_BYTES: usize = 32 << 10;
+/// The system can back this with one huge page, which spares most misses of the TLB.
+const LARGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The bytes of one trace. Each chunk ends with the number of the next.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,12 +35,15 @@ impl Chain {
 struct Page {
     memory: Option<MmapMut>,
     /// One bit for each chunk in use.
-    taken: [u64; PAGE_CHUNKS as usize / 64],
+    taken: Vec<u64>,
+    /// The words of `taken` before this are full.
+    first_open: usize,
     used: u32,
 }
 
-#[derive(Default)]
 pub struct Pool {
+    /// A page has 2 to this power of chunks.
+    page_bits: u32,
     pages: Vec<Page>,
     /// The lowest is filled first, which lets the high ones drain after a burst.
     with_room: BTreeSet<u32>,
@@ -45,6 +52,12 @@ pub struct Pool {
 }
 
 impl Pool {
+    pub fn new(max_bytes: usize) -> Self {
+        let page_bytes = (max_bytes / PAGES).clamp(SMALL_PAGE_BYTES, LARGE_PAGE_BYTES);
+        let page_bits = (page_bytes / CHUNK_BYTES).ilog2();
+        Self { page_bits, pages: Vec::new(), with_room: BTreeSet::new(), mapped: 0, used: 0 }
+    }
+
     /// The bytes of the chunks in use.
     pub fn used_bytes(&self) -> usize {
         self.used * CHUNK_BYTES
@@ -52,7 +65,8 @@ impl Pool {
 
     /// The bytes taken from the system.
     pub fn capacity_bytes(&self) -> usize {
-        self.mapped * PAGE_BYTES + self.pages.capacity() * size_of::<Page>()
+        let chunks = self.mapped << self.page_bits;
+        chunks * CHUNK_BYTES + chunks / 8 + self.pages.capacity() * size_of::<Page>()
     }
 
     pub fn append(&mut self, chain: &mut Chain, mut bytes: &[u8]) {
@@ -63,12 +77,13 @@ impl Pool {
                 if chain.len == 0 {
                     chain.first = chunk;
                 } else {
-                    self.chunk(chain.last)[PAYLOAD_BYTES..].copy_from_slice(&chunk.to_ne_bytes());
+                    self.chunk_mut(chain.last)[PAYLOAD_BYTES..]
+                        .copy_from_slice(&chunk.to_ne_bytes());
                 }
                 chain.last = chunk;
             }
             let (part, rest) = bytes.split_at(bytes.len().min(PAYLOAD_BYTES - offset));
-            self.chunk(chain.last)[offset..offset + part.len()].copy_from_slice(part);
+            self.chunk_mut(chain.last)[offset..offset + part.len()].copy_from_slice(part);
             chain.len += part.len() as u32;
             bytes = rest;
         }
@@ -98,10 +113,45 @@ impl Pool {
         out.truncate(end);
     }
 
+    /// Brings chains into the cache. It steps along all of them together, so the misses overlap.
+    pub fn prefetch(&self, mut chains: Vec<Chain>) {
+        const MAX_STEPS: usize = 32;
+        for _ in 0..MAX_STEPS {
+            if chains.is_empty() {
+                return;
+            }
+            chains.retain_mut(|chain| {
+                let [first, .., a, b, c, d] = *self.chunk(chain.first);
+                black_box(first);
+                chain.first = u32::from_ne_bytes([a, b, c, d]);
+                chain.len = chain.len.saturating_sub(PAYLOAD_BYTES as u32);
+                chain.len > 0
+            });
+        }
+    }
+
+    /// Brings the place where a chain is appended to into the cache.
     #[inline]
-    fn chunk(&mut self, number: u32) -> &mut [u8; CHUNK_BYTES] {
-        let memory = self.pages[(number / PAGE_CHUNKS) as usize].memory.as_deref_mut();
-        &mut memory.unwrap_or_default().as_chunks_mut().0[(number % PAGE_CHUNKS) as usize]
+    pub fn prefetch_end(&self, chain: Chain) {
+        black_box(self.chunk(chain.last)[chain.len() % PAYLOAD_BYTES]);
+    }
+
+    /// A chunk's page, and its place in that.
+    #[inline]
+    fn locate(&self, number: u32) -> (usize, usize) {
+        ((number >> self.page_bits) as usize, (number & ((1 << self.page_bits) - 1)) as usize)
+    }
+
+    #[inline]
+    fn chunk(&self, number: u32) -> &[u8; CHUNK_BYTES] {
+        let (page, index) = self.locate(number);
+        &self.pages[page].memory.as_deref().unwrap_or_default().as_chunks().0[index]
+    }
+
+    #[inline]
+    fn chunk_mut(&mut self, number: u32) -> &mut [u8; CHUNK_BYTES] {
+        let (page, index) = self.locate(number);
+        &mut self.pages[page].memory.as_deref_mut().unwrap_or_default().as_chunks_mut().0[index]
     }
 
     fn allocate(&mut self) -> u32 {
@@ -112,33 +162,56 @@ impl Pool {
         });
         let page = &mut self.pages[index as usize];
         if page.memory.is_none() {
-            page.memory = Some(MmapMut::map_anon(PAGE_BYTES).expect("out of memory"));
+            page.memory = Some(map(CHUNK_BYTES << self.page_bits));
+            page.taken = vec![0; (1 << self.page_bits) / 64];
             self.mapped += 1;
         }
-        let word = page.taken.iter().take_while(|&&word| word == u64::MAX).count();
-        let bit = page.taken[word].trailing_ones();
-        page.taken[word] |= 1 << bit;
+        while page.taken[page.first_open] == u64::MAX {
+            page.first_open += 1;
+        }
+        let bit = page.taken[page.first_open].trailing_ones();
+        page.taken[page.first_open] |= 1 << bit;
         page.used += 1;
         self.used += 1;
-        if page.used == PAGE_CHUNKS {
+        if page.used == 1 << self.page_bits {
             self.with_room.remove(&index);
         }
-        index * PAGE_CHUNKS + word as u32 * 64 + bit
+        (index << self.page_bits) + page.first_open as u32 * 64 + bit
     }
 
     fn free(&mut self, number: u32) {
-        let index = number / PAGE_CHUNKS;
-        let page = &mut self.pages[index as usize];
-        if page.used == PAGE_CHUNKS {
-            self.with_room.insert(index);
+        let (index, chunk) = self.locate(number);
+        let page = &mut self.pages[index];
+        if page.used == 1 << self.page_bits {
+            self.with_room.insert(index as u32);
         }
-        page.taken[(number % PAGE_CHUNKS / 64) as usize] &= !(1 << (number % 64));
+        page.taken[chunk / 64] &= !(1 << (chunk % 64));
+        page.first_open = page.first_open.min(chunk / 64);
         page.used -= 1;
         self.used -= 1;
-        // The first page stays, or a trickle of traces would map and unmap it for each one.
-        if page.used == 0 && index > 0 {
-            page.memory = None;
-            self.mapped -= 1;
+    }
+
+    /// Unmaps empty pages, but for a reserve that the usual ebb and flow does not use up.
+    pub fn trim(&mut self) {
+        let wanted = ((self.used + self.used / 4) >> self.page_bits) + 1;
+        for page in self.pages.iter_mut().rev() {
+            if self.mapped <= wanted {
+                return;
+            }
+            if page.used == 0 && page.memory.is_some() {
+                *page = Page::default();
+                self.mapped -= 1;
+            }
         }
     }
+}
+
+fn map(bytes: usize) -> MmapMut {
+    let memory = MmapMut::map_anon(bytes).expect("out of memory");
+    #[cfg(target_os = "linux")]
+    if bytes == LARGE_PAGE_BYTES {
+        // Only advice: a system without huge pages refuses it, and small ones work as well.
+        _ = memory.advise(memmap2::Advice::HugePage);
+    }
+    memory
 }

@@ -47,6 +47,15 @@ impl Round {
         }
     }
 
+    /// Empties the round, and keeps the room that a usual one needs.
+    pub fn cleared(mut self, max_bytes: usize) -> Self {
+        self.traces.clear();
+        self.traces.shrink_to(max_bytes / size_of::<Due>());
+        self.records.clear();
+        self.records.shrink_to(max_bytes);
+        Self { traces: self.traces, records: self.records, ..Self::default() }
+    }
+
     pub fn bytes(&self) -> usize {
         self.records.len() + self.shape_bytes + self.traces.len() * size_of::<Due>()
     }

@@ -193,10 +193,10 @@ impl Engine {
         sink: &mut impl FnMut(Decision, R),
     ) -> bool {
         let mut decider = self.decider.lock();
-        let round = std::mem::take(&mut decider.round);
-        if round.traces.is_empty() {
+        if decider.round.traces.is_empty() {
             return false;
         }
+        let round = std::mem::take(&mut decider.round);
         let scores = decider.scorer.score(&round, view);
         let scored = || round.traces.iter().zip(scores.traces.iter().map(|score| &score.0));
 
@@ -230,6 +230,7 @@ impl Engine {
         store.counters.count_loss(Loss::Sampled, sampled);
         store.counters.count_loss(Loss::Shed, shed);
         store.in_round = (0, 0);
+        let round_bytes = store.budget.round;
         drop(store);
 
         for ((due, (found, viewed)), fate) in round.traces.iter().zip(scores.traces).zip(fates) {
@@ -237,6 +238,7 @@ impl Engine {
                 sink(decision, viewed);
             }
         }
+        decider.round = round.cleared(round_bytes);
         true
     }
 

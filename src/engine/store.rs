@@ -142,6 +142,7 @@ impl Store {
         if self.next_due().is_none_or(|due| due > now) {
             return false;
         }
+        let collected = round.traces.len();
         let is_full = loop {
             if round.spans >= ROUND_SPANS || round.bytes() >= self.budget.round {
                 break true;
@@ -156,10 +157,17 @@ impl Store {
                 due.cut_short |= due.held.end.saturating_add(self.idle) > tenant.data_time();
             }
             due.held.due = due.held.due.min(now);
-            if due.held.arrival == Arrival::New {
-                self.verdicts.set(tenant.key, &due.held.id, Remembered::PENDING, due.held.due);
-            }
         };
+        for Due { held, .. } in &round.traces[collected..] {
+            if held.arrival == Arrival::New {
+                self.verdicts.set(
+                    self.tenants[held.tenant].key,
+                    &held.id,
+                    Remembered::PENDING,
+                    held.due,
+                );
+            }
+        }
         if !self.is_crowded() {
             self.wanted = 0;
         }

@@ -1,6 +1,6 @@
 //! Protobuf fields, borrowed from the bytes they lie in.
 
-use prost::encoding::{WireType, decode_varint, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, decode_varint, encode_varint, encoded_len_varint};
 
 use super::ScanError;
 
@@ -85,11 +85,21 @@ pub fn repeated(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// Writes a varint.
+#[inline]
+pub fn put_varint(value: usize, out: &mut Vec<u8>) {
+    match value {
+        ..0x80 => out.push(value as u8),
+        0x80..0x4000 => out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
+        _ => encode_varint(value as u64, out),
+    }
+}
+
 /// Opens a length-delimited field; `len` bytes must follow.
 #[inline]
 pub fn put_header(number: u32, len: usize, out: &mut Vec<u8>) {
-    encode_key(number, WireType::LengthDelimited, out);
-    encode_varint(len as u64, out);
+    put_varint((number as usize) << 3 | WireType::LengthDelimited as usize, out);
+    put_varint(len, out);
 }
 
 /// Writes a length-delimited field.

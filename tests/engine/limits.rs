@@ -76,7 +76,7 @@ fn under_the_ceiling_a_loud_fault_does_not_crowd_out_a_rare_one() {
     let mut rig = Rig::sampling(json!({"keep": keep})).warm_up();
     rig.stream(1000, 30, |trace, now| match trace {
         10_000.. if trace % 1000 == 1 => failed_checkout(trace, now, "payment"),
-        _ if trace % 2 == 0 => slow_checkout(trace, now),
+        _ if trace % 2 == 0 => failed_checkout(trace, now, "query"),
         _ => checkout(trace, now),
     });
     rig.settle();

@@ -138,7 +138,8 @@ fn spans_are_held_in_well_under_their_wire_size() {
         let spans = (0..2000).flat_map(|n| {
             trace(n).map(move |span| if with_attributes { described(n, span) } else { span })
         });
-        let (mut rig, request) = (Rig::annotating(), request(spans.collect()));
+        let (mut rig, request) =
+            (Rig::sampling(json!({"max_memory_mib": 64})), request(spans.collect()));
         rig.offer(b"", &request, &[]).unwrap();
         let held = rig.metric("memory_bytes", &[("part", "spans")]) as usize;
         assert!(
