@@ -73,13 +73,12 @@ impl Scorer {
             None => (Config::default(), "The default settings".into()),
         };
         let model = match &args.model {
-            Some(path) => Arc::new(Model::load(path).with_context(|| path.display().to_string())?),
-            None => config
-                .load_model()
-                .with_context(|| format!("{collector}: model {}", config.model))?,
+            Some(path) => Arc::new(Model::load(path)?),
+            None => config.load_model().with_context(|| collector.clone())?,
         };
         let (input, requests) = args.files.open()?;
-        Ok(Self { config, collector, model, requests, bar: terminal::byte_bar(input.size()) })
+        let bar = terminal::byte_bar(input.size(), requests.progress());
+        Ok(Self { config, collector, model, requests, bar })
     }
 
     /// A bar would garble records that go to the same terminal.
@@ -115,15 +114,13 @@ impl Scorer {
                 },
             )?
         } else {
-            let (mut session, progress) =
-                (Session::new(&self.config, self.model), self.requests.progress());
+            let mut session = Session::new(&self.config, self.model);
             for request in head.into_iter().map(Ok).chain(self.requests) {
                 let Request { bytes, file, place, .. } = request?;
                 session
                     .push(&bytes, &view, &mut sink)
                     .with_context(|| format!("{file}: {place}"))?;
                 check_output()?;
-                self.bar.set_position(progress.bytes());
             }
             session.finish(&view, &mut sink)
         };

@@ -3,9 +3,15 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::Write;
+use std::thread;
+use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
+use oddtrace::input::Progress;
+
+/// Work that is over sooner shows no bar.
+const BAR_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A count with thousands separators.
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +43,8 @@ pub fn percent(part: u64, whole: u64) -> String {
 
 /// A length of time in nanoseconds, to about three digits.
 pub fn length(nanos: u64) -> String {
-    let units = [(7200e9, 3600e9, "h"), (120e9, 60e9, "min"), (1e9, 1e9, "s"), (1e6, 1e6, "ms")];
+    let units =
+        [(7200e9, 3600e9, "h"), (120e9, 60e9, "min"), (999.5e6, 1e9, "s"), (999.5e3, 1e6, "ms")];
     let unit = units.into_iter().find(|(from, ..)| nanos as f64 >= *from);
     let (_, size, name) = unit.unwrap_or((0.0, 1e3, "µs"));
     let value = nanos as f64 / size;
@@ -76,12 +83,22 @@ pub fn complain(level: &str, message: impl Display) {
     let _ = writeln!(std::io::stderr(), "{level}: {}", printable(&message.to_string()));
 }
 
-/// A bar over `total` bytes. Like all of indicatif's, it shows only on a terminal.
-pub fn byte_bar(total: Option<u64>) -> ProgressBar {
-    match total {
+/// A bar that follows the reading of `total` bytes. Like all of indicatif's, it shows only on a
+/// terminal.
+pub fn byte_bar(total: Option<u64>, progress: Progress) -> ProgressBar {
+    let bar = match total {
         Some(total) => bar("{wide_bar} {percent:>3}%  {eta} left", ProgressBar::new(total)),
         None => bar("{spinner} {bytes} read", ProgressBar::no_length()),
-    }
+    };
+    let weak = bar.downgrade();
+    thread::spawn(move || {
+        loop {
+            thread::sleep(BAR_INTERVAL);
+            let Some(bar) = weak.upgrade() else { break };
+            bar.set_position(progress.bytes());
+        }
+    });
+    bar
 }
 
 pub fn counter(what: &str) -> ProgressBar {
