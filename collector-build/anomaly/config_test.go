@@ -55,6 +55,19 @@ func TestEmptyKeysTakeTheirDefaults(t *testing.T) {
 	})
 }
 
+func TestValuesFromProvidersWorkAtAnyDepth(t *testing.T) {
+	forEachSampler(t, func(t *testing.T, f frontEnd) {
+		in := f.start(t, `
+max_memory_mib: ${yaml:64}
+keep: {errors: "${yaml:false}"}
+rules: [{name: all, when: 'true', ratio: "${yaml:1}"}]`)
+		assert.Equal(t, 64<<20, in.collect().sum("memory_limit_bytes"))
+		in.send(testtraces.Ordinary(0, 10).Traces)
+		in.stop()
+		assert.Len(t, in.kept.spans(), 20)
+	})
+}
+
 func TestOnlyTheProcessorHasAMode(t *testing.T) {
 	for _, f := range []frontEnd{routing, receiving} {
 		_, err := loadConfig(f.factory, f.base, "mode: sample")
@@ -89,6 +102,11 @@ func TestConnectorPipelinesAreChecked(t *testing.T) {
 func TestTheReceiverNeedsAProtocol(t *testing.T) {
 	_, err := loadConfig(receiving.factory, "{}")
 	assert.ErrorContains(t, err, "protocols")
+}
+
+func TestAMistypedProtocolKeyIsNotTakenForTheEngines(t *testing.T) {
+	_, err := loadConfig(receiving.factory, "protocols: {grpc: {endpiont: 'localhost:0'}}")
+	assert.ErrorContains(t, err, "endpiont")
 }
 
 func TestTheReceiverHasTheDefaultsOfOTLP(t *testing.T) {

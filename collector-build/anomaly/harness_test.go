@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/confmap/provider/yamlprovider"
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -92,19 +93,17 @@ func forEachSampler(t *testing.T, test func(*testing.T, frontEnd), others ...fro
 
 // loadConfig reads and validates merged YAML documents as the Collector does.
 func loadConfig(factory component.Factory, documents ...string) (component.Config, error) {
-	merged := confmap.New()
+	settings := confmap.ResolverSettings{ProviderFactories: []confmap.ProviderFactory{yamlprovider.NewFactory()}}
 	for _, document := range documents {
-		retrieved, err := confmap.NewRetrievedFromYAML([]byte(document))
-		if err != nil {
-			return nil, err
-		}
-		conf, err := retrieved.AsConf()
-		if err != nil {
-			return nil, err
-		}
-		if err := merged.Merge(conf); err != nil {
-			return nil, err
-		}
+		settings.URIs = append(settings.URIs, "yaml:"+document)
+	}
+	resolver, err := confmap.NewResolver(settings)
+	if err != nil {
+		return nil, err
+	}
+	merged, err := resolver.Resolve(context.Background())
+	if err != nil {
+		return nil, err
 	}
 	cfg := factory.CreateDefaultConfig()
 	if err := merged.Unmarshal(&cfg); err != nil {

@@ -1,6 +1,7 @@
 package anomalyconnector
 
 import (
+	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/pipeline"
 
 	"oddtrace.invalid/anomaly/internal/core"
@@ -16,6 +17,11 @@ type Config struct {
 	Dropped []pipeline.ID `mapstructure:"dropped"`
 	// Keys go to the engine as written, so that defaults and checks exist once.
 	Keys map[string]any `mapstructure:",remain"`
+}
+
+// Unmarshal implements confmap.Unmarshaler.
+func (c *Config) Unmarshal(conf *confmap.Conf) error {
+	return core.Unmarshal(conf, c, &c.Keys)
 }
 
 // Validate names the key at fault. It loads the library and the model.

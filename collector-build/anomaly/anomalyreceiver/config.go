@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/config/configtls"
+	"go.opentelemetry.io/collector/confmap"
 
 	"oddtrace.invalid/anomaly/internal/core"
 	"oddtrace.invalid/anomaly/internal/liboddtrace"
@@ -46,6 +47,11 @@ func (p *URLPath) UnmarshalText(text []byte) error {
 	}
 	*p = URLPath("/" + strings.TrimPrefix(parsed.Path, "/"))
 	return nil
+}
+
+// Unmarshal implements confmap.Unmarshaler.
+func (c *Config) Unmarshal(conf *confmap.Conf) error {
+	return core.Unmarshal(conf, c, &c.Keys)
 }
 
 // Validate names the key at fault. It loads the library and the model.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/otel/metric/noop"
 	"go.uber.org/zap"
 
@@ -25,6 +26,19 @@ type config struct {
 type ruleConfig struct {
 	Name string `json:"name"`
 	When string `json:"when"`
+}
+
+// Unmarshal decodes conf into a Config whose field keys is tagged ",remain". Alone, that tag
+// would leave confmap's own wrapper around each nested value that came from ${...}.
+func Unmarshal(conf *confmap.Conf, cfg any, keys *map[string]any) error {
+	if err := conf.Unmarshal(cfg); err != nil {
+		return err
+	}
+	plain := conf.ToStringMap()
+	for key := range *keys {
+		(*keys)[key] = plain[key]
+	}
+	return nil
 }
 
 // Validate checks the keys that all front ends share, and loads the library and the model.
