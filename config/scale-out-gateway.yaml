@@ -20,6 +20,10 @@ exporters:
       # Names that outlive a restart keep each trace's scorer the same while the fleet rolls.
       static:
         hostnames: ${env:SCORERS:-[scorer-0:4317, scorer-1:4317, scorer-2:4317]}
+    # Once a scorer's own queue below is full, this one fills, and then senders are refused.
+    sending_queue:
+      sizer: bytes
+      queue_size: 16777216
     protocol:
       otlp:
         tls:
@@ -32,7 +36,7 @@ exporters:
           max_elapsed_time: 0
         sending_queue:
           sizer: bytes
-          queue_size: 67108864
+          queue_size: 33554432
           block_on_overflow: true
 
 extensions:

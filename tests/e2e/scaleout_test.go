@@ -81,25 +81,22 @@ func TestAFleetThatRollsAndGrowsUnderLoadLosesNoSpan(t *testing.T) {
 	go func() {
 		replayed <- harness.Replay(t.Context(), recording, gateway.Address, "--rate", fmt.Sprint(sent.Spans()/seconds))
 	}()
-	const accepted = "otelcol_receiver_accepted_spans"
-	awaitGateway := func(what string, done func(harness.Metrics) bool) {
-		_, err := gateway.AwaitMetrics(t.Context(), what, done)
-		require.NoError(t, err)
+	awaitDelivery := func(spans int) {
+		require.NoError(t, harness.Await(t.Context(), fmt.Sprint(spans, " spans at the back end"), func() (bool, error) {
+			return backend.Spans() >= spans, nil
+		}))
 	}
-	for i := range scorers {
-		awaitGateway("more load", func(m harness.Metrics) bool {
-			return int(m.Sum(accepted)) >= sent.Spans()*(i+1)/8
-		})
+	// A gateway that reloads gives up on what it is retrying, so it does so while all scorers are up.
+	awaitDelivery(1)
+	addScorer()
+	require.NoError(t, gateway.Reload(t.Context()))
+	for i := range 3 {
+		awaitDelivery(sent.Spans() * (i + 1) / 10)
 		require.NoError(t, scorers[i].Stop())
 		scorers[i] = startCollector(t, setups[i])
 	}
-	// A gateway that reloads gives up on what it is retrying, so first let it catch up.
-	awaitGateway("the gateway to catch up", func(m harness.Metrics) bool {
-		return m.Sum("otelcol_exporter_sent_spans") == m.Sum(accepted)
-	})
-	addScorer()
-	require.NoError(t, gateway.Reload(t.Context()))
 	require.NoError(t, <-replayed)
+	awaitDelivery(sent.Spans())
 	require.NoError(t, gateway.Stop())
 	for _, scorer := range scorers {
 		require.NoError(t, scorer.Stop())

@@ -12,15 +12,17 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/collector/pdata/ptrace"
 	"golang.org/x/sync/errgroup"
 
 	"oddtrace.invalid/tests/harness"
 )
 
 var (
-	duration = flag.Duration("duration", 20*time.Minute, "how long the overload lasts")
-	rate     = flag.Float64("rate", 0, "spans a second to offer; by default twice what a trial shows to be sustainable")
-	capMiB   = flag.Int("cap-mib", 256, "max_memory_mib")
+	duration  = flag.Duration("duration", 20*time.Minute, "how long the overload lasts")
+	rate      = flag.Float64("rate", 0, "spans a second to offer; by default twice what a trial shows to be sustainable")
+	drainRate = flag.Float64("backend-rate", math.Inf(1), "spans a second that the back end can take; makes an overload of little CPU")
+	capMiB    = flag.Int("cap-mib", 256, "max_memory_mib")
 )
 
 const (
@@ -56,7 +58,7 @@ func run(ctx context.Context) error {
 	if s.load, err = readLoad(recording); err != nil {
 		return err
 	}
-	if s.backend, err = harness.StartBackend(nil); err != nil {
+	if s.backend, err = harness.StartBackend(takeSlowly); err != nil {
 		return err
 	}
 	defer s.backend.Stop()
@@ -92,6 +94,10 @@ func run(ctx context.Context) error {
 	return s.judge(ctx)
 }
 
+func takeSlowly(traces ptrace.Traces) {
+	time.Sleep(time.Duration(float64(traces.SpanCount()) / *drainRate * float64(time.Second)))
+}
+
 // trial finds the rate of delivery when senders never pause, once the buffer has filled.
 func (s *soak) trial(ctx context.Context) (float64, error) {
 	if err := s.load.offer(ctx, s.client, math.Inf(1), trialLength/2); err != nil {
@@ -116,7 +122,8 @@ func (s *soak) disturb(ctx context.Context) error {
 					return err
 				}
 			}
-			for end := *duration / (4 * cycles) * time.Duration(4*cycle+quarter+1); time.Since(start) < end; {
+			end := *duration / (4 * cycles) * time.Duration(4*cycle+quarter+1)
+			for sampling := true; sampling; sampling = time.Since(start) < end {
 				usage, err := s.collector.Usage()
 				if err = errors.Join(err, harness.Sleep(ctx, 250*time.Millisecond)); err != nil {
 					return err
