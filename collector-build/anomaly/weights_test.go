@@ -3,6 +3,7 @@ package anomaly_test
 import (
 	"math"
 	"testing"
+	"time"
 
 	otelsampling "github.com/open-telemetry/opentelemetry-collector-contrib/pkg/sampling"
 	"github.com/stretchr/testify/assert"
@@ -50,11 +51,11 @@ func (e *estimate) add(weight float64) {
 	e.variance += weight * (weight - 1)
 }
 
-func (e *estimate) assertNear(t *testing.T, truth int) {
+func (e *estimate) assertNear(t *testing.T, truth int, keys string) {
 	t.Helper()
 	deviation := math.Sqrt(e.variance)
-	assert.InDelta(t, truth, e.total, 4*deviation)
-	assert.Less(t, deviation, float64(truth)/5, "the estimate is too loose to show anything")
+	assert.InDelta(t, truth, e.total, 4*deviation, keys)
+	assert.Less(t, deviation, float64(truth)/5, "too loose to show anything: %s", keys)
 }
 
 // weigh reads spans as the span metrics connector does.
@@ -77,19 +78,21 @@ func weigh(t *testing.T, spans []ptrace.Span) (all, failed estimate) {
 
 func TestWeightedCountsMatchTheTruth(t *testing.T) {
 	forEachSampler(t, func(t *testing.T, f frontEnd) {
-		for name, keep := range map[string]string{
-			"no limit":        "keep: {normal_ratio: 0.05, max_per_problem: 0}",
-			"max_per_problem": "keep: {normal_ratio: 0.05, max_per_problem: 100}",
-			"ceiling":         "keep: {normal_ratio: 0.5, max_per_problem: 0, max_spans_per_second: 5000}",
-		} {
-			t.Run(name, func(t *testing.T) {
-				in := f.start(t, quickly+keep)
-				in.sendPopulation()
-				all, failed := weigh(t, append(in.kept.spans(), in.dropped.spans()...))
-				all.assertNear(t, population)
-				failed.assertNear(t, population/errorEvery)
-				assert.Less(t, len(in.kept.spans()), population/2)
-			})
+		// run checks the estimates, and returns the kept spans and the seconds it took.
+		run := func(keep string) ([]ptrace.Span, float64) {
+			began := time.Now()
+			in := f.start(t, quickly+keep)
+			in.sendPopulation()
+			all, failed := weigh(t, append(in.kept.spans(), in.dropped.spans()...))
+			all.assertNear(t, population, keep)
+			failed.assertNear(t, population/errorEvery, keep)
+			return in.kept.spans(), time.Since(began).Seconds()
 		}
+		unlimited, _ := run("keep: {normal_ratio: 0.05, max_per_problem: 0}")
+		assert.Less(t, len(unlimited), population/10)
+		limited, _ := run("keep: {normal_ratio: 0.05, max_per_problem: 20}")
+		assert.Less(t, len(limited), len(unlimited)-1000, "max_per_problem did not bind")
+		capped, seconds := run("keep: {normal_ratio: 0.5, max_per_problem: 0, max_spans_per_second: 5000}")
+		assert.LessOrEqual(t, float64(len(capped)), 5000*(seconds+1))
 	}, archiving)
 }
