@@ -132,6 +132,12 @@ pub struct PackedTrace<'a> {
 }
 
 impl<'a> PackedTrace<'a> {
+    /// The trace as it was when it had this many spans.
+    pub fn first(self, spans: usize) -> Self {
+        let len = self.records().take(spans).map(|(record, _)| record.bytes.len()).sum();
+        Self { records: &self.records[..len], ..self }
+    }
+
     #[inline]
     pub fn records(self) -> impl Iterator<Item = (Record<'a>, &'a Shape)> {
         let mut rest = self.records;

@@ -123,7 +123,7 @@ impl Engine {
 
     fn with_routing(config: &Config, routing: Routing, model: Arc<Model>) -> Self {
         let budget = Budget::new(config.max_memory_mib);
-        let scorer = Scorer::new(config, model, budget.baselines);
+        let scorer = Scorer::new(config, model, budget);
         Self {
             routing,
             rules: config.rules.len(),

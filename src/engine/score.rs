@@ -7,6 +7,7 @@ use super::tenants::Tenants;
 use crate::buffer::{Arrival, Cause, Due, PackedTrace, Round, TenantId};
 use crate::config::Config;
 use crate::detect::{Detector, Finding, Judged, Reason, Verdict};
+use crate::memory::Budget;
 use crate::model::Model;
 use crate::otlp::TraceId;
 use crate::policy::{KeptBy, Problem};
@@ -96,6 +97,7 @@ pub struct Scorer {
     pub learners: Vec<Learner>,
     min_score: f32,
     mutes: Vec<bool>,
+    max_spans: usize,
     max_bytes: usize,
     bytes: usize,
     /// With tenants, one share is held back for the next to arrive.
@@ -103,13 +105,14 @@ pub struct Scorer {
 }
 
 impl Scorer {
-    pub fn new(config: &Config, model: Arc<Model>, max_bytes: usize) -> Self {
+    pub fn new(config: &Config, model: Arc<Model>, budget: Budget) -> Self {
         Self {
             model,
             learners: Vec::new(),
             min_score: config.min_score,
             mutes: config.rules.iter().map(|rule| rule.mute).collect(),
-            max_bytes,
+            max_spans: budget.trace_spans,
+            max_bytes: budget.baselines,
             bytes: 0,
             spare_shares: usize::from(!config.metadata_keys.is_empty()),
         }
@@ -166,7 +169,8 @@ impl Scorer {
                 continue;
             }
             let dues: Vec<&Due> = indices.iter().map(|&index| &round.traces[index]).collect();
-            let traces: Vec<PackedTrace<'_>> = dues.iter().map(|due| round.trace(due)).collect();
+            let traces: Vec<PackedTrace<'_>> =
+                dues.iter().map(|due| self.scored_part(round, due)).collect();
             let (mutes, min_score) = (self.mutes.clone(), self.min_score);
             let may_alarm = |due: &Due| !due.held.rule.is_some_and(|rule| mutes[usize::from(rule)]);
             let results = self.with_detector(tenant, traces.len(), |detector| {
@@ -191,6 +195,13 @@ impl Scorer {
             indices.iter().zip(results).for_each(|(&index, result)| scores.traces[index] = result);
         }
         scores
+    }
+
+    /// A trace can pass its size limit in one request, or while decisions are paused. The graph of
+    /// all of it would take memory that the cap does not allow for.
+    fn scored_part<'a>(&self, round: &'a Round, due: &Due) -> PackedTrace<'a> {
+        let is_huge = due.held.arrival == Arrival::New && due.held.spans as usize > self.max_spans;
+        if is_huge { round.trace(due).first(self.max_spans) } else { round.trace(due) }
     }
 
     fn with_detector<T>(

@@ -162,3 +162,17 @@ fn a_trace_that_outgrows_its_limit_is_decided_at_once_and_loses_nothing() {
     rig.wait(50 * MS);
     assert_eq!((rig.sent.len(), rig.metric("traces_early", &[])), (5000, 1));
 }
+
+#[test]
+fn only_so_much_of_a_huge_trace_is_scored_but_an_error_anywhere_keeps_all_of_it() {
+    let keep = json!({"normal_ratio": 0, "min_per_minute": 0});
+    let mut rig = Rig::sampling(json!({"max_memory_mib": 8, "keep": keep}));
+    let healthy = (1..10_000).map(|id| span(1, id, id / 2, "a", 0, MS));
+    rig.push(healthy.chain([failed(span(1, 10_000, 1, "a", 0, MS))]).collect());
+    let mut scored = 0;
+    rig.engine.collect(MS);
+    rig.engine.decide(MS, &|_, judged| judged.graph().nodes.len(), &mut |_, nodes| scored = nodes);
+    rig.wait(MS);
+    assert_eq!((scored, rig.sent.len()), (4096, 10_000));
+    assert!(rig.roots().all(|root| root.has("partial", "true")));
+}
