@@ -1,5 +1,6 @@
 //! Resident memory is a property of the process, so this test has one to itself.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use oddtrace_core::config::{Config, FrontEnd};
 use oddtrace_core::engine::Engine;

@@ -72,7 +72,7 @@ impl Queue {
 
     /// The places that come next, in no order; only the first time it is asked about them.
     pub fn preview(&mut self) -> impl Iterator<Item = &Place> {
-        let fresh = std::mem::take(&mut self.is_fresh).then(|| self.front.as_slice());
+        let fresh = std::mem::take(&mut self.is_fresh).then_some(self.front.as_slice());
         fresh.unwrap_or_default().iter().map(|place| &place.0)
     }
 }

@@ -2,8 +2,10 @@
 
 use oddtrace_core::output::Route;
 use opentelemetry_proto::tonic::trace::v1::Span;
+use proptest::prelude::*;
 use serde_json::json;
 
+use crate::fidelity::seeded;
 use crate::rig::Rig;
 use crate::traffic::*;
 
@@ -149,4 +151,40 @@ fn closing_decides_everything_even_if_nobody_takes_it() {
     rig.stalled.clear();
     rig.wait(0);
     assert_eq!(rig.sent.len(), 3000);
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn every_span_leaves_once_and_exactly_when_its_trace_is_due(
+        arrivals in prop::collection::vec((0..4_u64, prop::bool::weighted(0.2), 1..9_u64), 1..30),
+    ) {
+        let mut rig = Rig::annotating();
+        let mut log = Vec::new();
+        for (id, (trace, is_root, pause)) in (1..).zip(arrivals) {
+            // The odd milliseconds keep an arrival from falling on a deadline.
+            rig.wait(pause * SECOND + MS);
+            rig.push(vec![span(trace, id, if is_root { 0 } else { 99 }, "a", rig.now, MS)]);
+            log.push((trace, is_root, rig.now));
+        }
+        rig.settle();
+        for trace in 0..4 {
+            let arrivals: Vec<_> = log.iter().filter(|arrival| arrival.0 == trace).collect();
+            let (mut due, mut has_root) = (u64::MAX, false);
+            for &&(_, is_root, at) in &arrivals {
+                has_root |= is_root;
+                if at < due {
+                    let quiet = if has_root { at + 7 * SECOND } else { u64::MAX };
+                    due = quiet.min(arrivals[0].2 + 30 * SECOND);
+                }
+            }
+            let sent = rig.trace(trace);
+            prop_assert_eq!(sent.len(), arrivals.len());
+            for (sent, &&(_, _, at)) in sent.iter().zip(&arrivals) {
+                let expected = if at < due { due..=due } else { at..=at + 20 * MS };
+                prop_assert!(expected.contains(&sent.at), "{} is not in {expected:?}", sent.at);
+            }
+        }
+    }
 }
