@@ -41,7 +41,7 @@ fn overlapping_children_are_subtracted_once() {
 
 #[test]
 fn a_skewed_host_changes_no_self_time() {
-    let self_times = |skew| -> Vec<u64> {
+    let self_times = |skew: u64| -> Vec<u64> {
         let remote = [span(2, 1, 1, skew + 10, skew + 90), span(3, 2, 1, skew + 20, skew + 50)];
         build(&[&[span(1, 0, 0, 0, 100)], &remote[..]].concat())
             .iter()

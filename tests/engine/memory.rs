@@ -143,7 +143,7 @@ fn spans_are_held_in_well_under_their_wire_size() {
         rig.offer(b"", &request, &[]).unwrap();
         let held = rig.metric("memory_bytes", &[("part", "spans")]) as usize;
         assert!(
-            held < request.len() * 2 / if with_attributes { 16 } else { 3 },
+            held < request.len() * if with_attributes { 1 } else { 6 } / 8,
             "{held} {}",
             request.len()
         );

@@ -165,7 +165,9 @@ proptest! {
         for (id, (trace, is_root, pause)) in (1..).zip(arrivals) {
             // The odd milliseconds keep an arrival from falling on a deadline.
             rig.wait(pause * SECOND + MS);
-            rig.push(vec![span(trace, id, if is_root { 0 } else { 99 }, "a", rig.now, MS)]);
+            // Each trace has an operation of its own, so none is learned as a usual top.
+let (name, parent) = (["a", "b", "c", "d"][trace as usize], if is_root { 0 } else { 99 });
+rig.push(vec![span(trace, id, parent, name, rig.now, MS)]);
             log.push((trace, is_root, rig.now));
         }
         rig.settle();
