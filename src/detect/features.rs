@@ -20,6 +20,9 @@ pub const FEATURE_GROUPS: [(&str, Range<usize>); 6] = [
 
 /// Surprises run from 0 to 10 nats; this brings them near the other features' size.
 const PER_NAT: f32 = 0.25;
+/// A delay counts in full from this many milliseconds, or from this share of its trace.
+const FELT_MS: f32 = 40.0;
+const FELT_SHARE: f32 = 0.4;
 
 /// Writes a row for each node.
 pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
@@ -34,6 +37,9 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
         let sizeable = ramp(own.deviation, 0.25, 0.9);
         // Among a hundred spans, one with a one-in-a-hundred delay is to be expected.
         let rare_in_trace = ramp(evidence.time_surprise - log_spans, 1.5, 6.0);
+        let share = (evidence.excess * per_trace_time).min(1.0);
+        // Ten times nothing is nothing: a delay must be felt by itself, or in its trace.
+        let felt = own.slow * (evidence.excess / FELT_MS).max(share / FELT_SHARE).min(1.0);
         let beyond_p99 = (evidence.self_time / evidence.p99.max(FLOOR_MS)).clamp(1.0, 100.0);
         let (late, odd) = (own.excess.min(6.0), if trace.partial { 0.0 } else { own.odd });
         [
@@ -45,7 +51,7 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
             own.deviation * 0.4,
             squash(own.deviation / evidence.spread.max(f32::EPSILON)) * 0.6,
             rare_in_trace * 2.0,
-            (evidence.excess * per_trace_time).min(1.0) * own.slow,
+            share * own.slow,
             late * rare_in_trace,
             noticeable(evidence.self_time - evidence.p99).min(8.0) * sizeable * 0.5,
             ln(beyond_p99) * late * 0.125,
@@ -57,12 +63,12 @@ pub(super) fn describe(trace: &Judged<'_>, rows: &mut Vec<[f32; FEATURES]>) {
             shape.missing.surprise * PER_NAT,
             shape.added.surprise * PER_NAT,
             shape.surge.min(3.0),
-            evidence.extra_repeats.min(3.0) * evidence.repeat_surprise * PER_NAT,
+            evidence.extra_repeats.min(3.0) * evidence.repeat_surprise * PER_NAT * 1.5,
             // Errors
             evidence.error_surprise * PER_NAT,
             // The span's own evidence times its call's recent record
-            own.slow * short.slow * 4.0,
-            own.slow * long.deviation.max(0.0) * 0.5,
+            felt * short.slow * 4.0,
+            felt * long.slow * 4.0,
             (late * short.excess).sqrt(),
             (late * long.excess).sqrt(),
             late * long.slow.sqrt(),

@@ -86,6 +86,7 @@ enum Clue {
     Slow,
     /// The time went on the way to or from this child in another service.
     SlowToReach(usize),
+    Drifted,
     Missing,
     Added,
     OddShape,
@@ -110,6 +111,9 @@ impl Judged<'_> {
     pub fn finding(&self) -> Finding {
         if let Some(blame) = self.scored.blamed {
             return self.blamed_by_model(blame.node, blame.surprise);
+        }
+        if let Some(node) = self.drifted {
+            return self.explain(Suspect { strength: 0.0, node, clue: Clue::Drifted });
         }
         let others = (0..self.nodes.len()).flat_map(|node| self.other_suspects(node));
         let suspects = self.slow_suspect().into_iter().chain(others);
@@ -185,6 +189,12 @@ impl Judged<'_> {
             }
             Clue::Slow => {
                 (Reason::Latency, node, format!("{who} took {took} of its own; usually {usually}"))
+            }
+            Clue::Drifted => {
+                let slower = 100.0 * evidence.long.deviation.exp_m1();
+                let text =
+                    format!("{who} has lately been {slower:.0}% slower than its usual {usually}");
+                (Reason::Latency, node, text)
             }
             Clue::SlowToReach(callee) => {
                 let (callee_name, caller) = (self.operation(callee), who.service());

@@ -32,6 +32,7 @@ pub(super) fn is_separator(c: char) -> bool {
 fn fold_text(bytes: &[u8], out: &mut String) {
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_INPUT)]);
     let mut rest = without_query(&text);
+    let in_url = rest.trim_start_matches(|c: char| c.is_ascii_uppercase()).starts_with(" /");
     let mut is_value = false;
     while let Some(first) = rest.chars().next() {
         let length = if is_separator(first) {
@@ -42,8 +43,10 @@ fn fold_text(bytes: &[u8], out: &mut String) {
             length
         } else {
             let word = rest.split(is_separator).next().unwrap_or(rest);
-            let word = word.split(['\'', '"']).next().unwrap_or(word);
-            push_word(word, is_value, out);
+            // An apostrophe that nothing closes is part of its word.
+            let opens = |&at: &usize| rest[at + 1..].contains(&rest[at..=at]);
+            let word = &word[..word.find(['\'', '"']).filter(opens).unwrap_or(word.len())];
+            push_word(word, is_value || is_token(word, in_url), out);
             word.len()
         };
         is_value = first == '=';
@@ -85,8 +88,8 @@ fn collapse_list(out: &mut String) {
     }
 }
 
-fn push_word(word: &str, is_value: bool, out: &mut String) {
-    if is_value || word.contains(['@', '%']) {
+fn push_word(word: &str, is_data: bool, out: &mut String) {
+    if is_data || word.contains(['@', '%']) {
         out.push_str(ID);
     } else if is_id(word) {
         // The plain words in front of an id, as in `order-1234`, still tell operations apart.
@@ -114,23 +117,16 @@ fn is_id(word: &str) -> bool {
         || number_parts > 0
         || bytes.first().is_some_and(u8::is_ascii_digit)
         || (hex && bytes.len() + 2 * digits >= 8)
-        || (bytes.len() >= 16 && is_gibberish(word))
 }
 
-/// Whether a long run of letters and digits is no string of words. Words in mixed case have long
-/// stretches of lower case; a random token seldom has three in a row.
-fn is_gibberish(word: &str) -> bool {
+/// Whether a long run of mixed case is random. Words seldom have a capital in every three letters,
+/// but by chance a token may not either, so in a URL its length is enough.
+fn is_token(word: &str, in_url: bool) -> bool {
     word.split(['.', '_']).any(|part| {
-        let stretches = part.as_bytes().split(|byte| !byte.is_ascii_lowercase());
-        let (count, letters) = (stretches.filter(|stretch| !stretch.is_empty()))
-            .fold((0, 0), |(count, letters), stretch| (count + 1, letters + stretch.len()));
-        let others =
-            part.bytes().filter(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit()).count();
-        part.len() >= 16
-            && count >= 2
-            && others >= 5
-            && (others * 3 > part.len() || letters < 3 * count)
-            || part.len() >= 24 && count >= 2 && others * 4 > part.len()
+        let lower = part.bytes().filter(u8::is_ascii_lowercase).count();
+        let others = part.bytes().filter(u8::is_ascii_alphanumeric).count() - lower;
+        let dense = part.len() >= 16 && lower >= 3 && others * 3 > part.len();
+        dense || (in_url && part.len() >= 24 && others >= 2)
     })
 }
 
@@ -172,6 +168,7 @@ mod tests {
             "GET /orders/{orderId}",
             "S3.PutObject",
             "cache add",
+            "fetch user's cart",
         ] {
             assert_eq!(folded(name.as_bytes(), ""), name);
         }

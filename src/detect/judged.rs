@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use super::baseline::{Evidence, SHARDS};
+use super::baseline::{Evidence, SHARDS, milliseconds};
 use super::chunk::{Chunk, Outline, Tie};
 use super::operations::{Operation, Operations};
 use super::{Detector, FEATURES, Ledger, features};
 use crate::graph::{Graph, Node};
 use crate::model::{Scored, Scratch};
+/// A drift example must add this share of its trace's time. It scores just enough to be kept.
+const DRIFT_SHARE: f32 = 0.05;
+const DRIFT_SCORE: f32 = 0.5;
 
 /// What the policy needs to know of a trace.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +42,8 @@ pub struct Judged<'a> {
     ledgers: &'a [Ledger; SHARDS],
     features: &'a [[f32; FEATURES]],
     pub(super) partial: bool,
+    /// The node for whose drift alone the trace is flagged.
+    pub(super) drifted: Option<usize>,
     hung: bool,
     warm: bool,
 }
@@ -66,6 +71,7 @@ impl Desk {
             ledgers,
             features: &[],
             partial: outline.partial,
+            drifted: None,
             hung: outline.hung,
             warm: !detector.model.needs_history(),
         };
@@ -73,6 +79,12 @@ impl Desk {
             let evidence = judged.evidence(node);
             judged.warm |= evidence.samples > 0.0;
             judged.partial |= evidence.lost_children;
+            if evidence.shows_drift
+                && evidence.self_time - evidence.median
+                    > DRIFT_SHARE * milliseconds(judged.nodes[0].duration)
+            {
+                judged.drifted = Some(node);
+            }
         }
         features::describe(&judged, &mut self.features);
         judged.features = &self.features;
@@ -80,6 +92,11 @@ impl Desk {
             let embedding = |node| &*judged.operation(node).embedding;
             judged.scored =
                 detector.model.score(judged.graph(), judged.features, embedding, &mut self.scratch);
+        }
+        if judged.scored.score >= DRIFT_SCORE || !detector.model.needs_history() {
+            judged.drifted = None;
+        } else if judged.drifted.is_some() {
+            judged.scored.score = DRIFT_SCORE;
         }
         judged
     }

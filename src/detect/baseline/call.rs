@@ -3,6 +3,7 @@
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
+use super::drift::Drift;
 use super::histogram::Histogram;
 use super::recent::{Recent, Signals};
 use super::schedule::{Schedule, Step};
@@ -49,6 +50,8 @@ pub(in crate::detect) struct Evidence {
     pub time_surprise: f32,
     /// Standard deviations from the mean log duration.
     pub duration_z: f32,
+    /// Whether it was picked as an example of a call that has become a little slower for good.
+    pub shows_drift: bool,
     pub shape: Oddity,
     /// Whether children are missing whose time is still there: they ran, but did not arrive.
     pub lost_children: bool,
@@ -98,6 +101,7 @@ pub(in crate::detect) struct Call {
     pending: Sums,
     learned: Sums,
     schedule: Schedule,
+    drift: Drift,
 }
 
 pub(in crate::detect) fn milliseconds(nanoseconds: u64) -> f32 {
@@ -126,6 +130,7 @@ impl Call {
             evidence.shape = found.oddity;
             self.compare(sample, log_duration, &mut evidence);
             self.recent.add(evidence.own);
+            evidence.shows_drift = self.drift.picks(&evidence);
         }
         if sample.learn {
             self.pending.spans += 1.0;
@@ -166,7 +171,7 @@ impl Call {
                 Step::Discard => self.discard(),
             }
         } else if self.pending.spans >= self.learned.spans.max(WARM_SAMPLES.into())
-            && !self.schedule.in_trouble()
+            && self.schedule.is_young()
         {
             // A busy call need not wait for the clock to warm up.
             self.commit(1.0);

@@ -1,6 +1,7 @@
 //! What the detector has learned, split by service so that workers can update it side by side.
 
 mod call;
+mod drift;
 mod histogram;
 mod recent;
 mod schedule;

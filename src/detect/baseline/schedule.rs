@@ -76,7 +76,8 @@ impl Schedule {
             return Step::Discard;
         }
         let passed = now.saturating_sub(self.committed);
-        if trusted && passed < COMMIT_EVERY {
+        // A bad second may be the start of an outage, which the record does not show yet.
+        if trusted && passed < if was_bad { LONGEST_PAUSE + COMMIT_EVERY } else { COMMIT_EVERY } {
             return Step::Wait;
         }
         self.committed = now;
@@ -84,9 +85,9 @@ impl Schedule {
         Step::Commit(keep.max(FEWEST_KEPT / learned.max(FEWEST_KEPT)))
     }
 
-    /// Whether learning is on hold.
-    pub fn in_trouble(&self) -> bool {
-        self.trouble.is_some()
+    /// Whether the call is too new to tell an outage from what it has not learned yet.
+    pub fn is_young(&self) -> bool {
+        self.born.is_none_or(|born| self.last_second.saturating_sub(born) < TRUSTED_AGE)
     }
 
     /// Whether the pending samples belong to an outage.

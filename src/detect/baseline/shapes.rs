@@ -13,6 +13,8 @@ const MOST_SHAPES: usize = 64;
 const SHAPES_KEPT: usize = 48;
 /// A shape that lacks a child which this share of calls has may be an early return.
 const USUAL_SHARE: f32 = 0.5;
+/// The most that one outage adds to a shape, as a share of all that was learned.
+const KEPT_OF_AN_OUTAGE: f32 = 0.002;
 /// A count that has decayed below this is forgotten.
 const FORGOTTEN: f32 = 0.01;
 
@@ -161,8 +163,11 @@ impl Shapes {
             + self.children.capacity() * size_of::<(u64, Count)>()
     }
 
+    /// Drops what is pending, but for a few of each shape: next time it is rare, not unheard of.
     pub fn discard(&mut self) {
-        self.shapes.iter_mut().for_each(|shape| shape.count.pending = 0.0);
+        for shape in &mut self.shapes {
+            shape.count.pending = shape.count.pending.min(KEPT_OF_AN_OUTAGE * self.total);
+        }
         self.children.iter_mut().for_each(|(_, count)| count.pending = 0.0);
         self.untracked.pending = 0.0;
     }

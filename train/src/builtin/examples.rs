@@ -1,7 +1,8 @@
 //! Training examples from one simulated system.
 //!
 //! Healthy traces are nearly all alike, and a busy incident has thousands. So traces are sampled
-//! by group, and weighted to stand for the groups that they come from.
+//! by group, and weighted to stand for the groups that they come from. The targets and weights
+//! were tuned on held-out simulated systems and on the two labelled public recordings.
 
 use std::collections::BTreeMap;
 
@@ -46,8 +47,8 @@ impl Group {
     pub fn target(self) -> f32 {
         match self {
             Self::Healthy(_) => 0.0,
-            Self::Bystander(_) => knob("BYT", 0.5),
-            Self::OneOff => knob("ONET", 0.85),
+            Self::Bystander(_) => 0.65,
+            Self::OneOff => 0.95,
             Self::Incident(_) => 1.0,
         }
     }
@@ -69,16 +70,12 @@ impl Group {
     /// The weight of the whole group. Each incident counts the same, however many traces it has.
     fn weight(self, share_of_healthy: f32, fullness: f32) -> f32 {
         match self {
-            Self::Healthy(_) => knob("HW", 100.0) * share_of_healthy,
+            Self::Healthy(_) => 100.0 * share_of_healthy,
             Self::Incident(_) => fullness,
-            Self::Bystander(_) => knob("BYW", 0.3) * fullness,
-            Self::OneOff => knob("ONEW", 1.5) * fullness,
+            Self::Bystander(_) => 4.0 * fullness,
+            Self::OneOff => 0.7 * fullness,
         }
     }
-}
-
-pub fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// Runs the system of this seed through a detector.
@@ -124,11 +121,17 @@ pub fn simulate(seed: u64) -> Vec<Example> {
 
 /// What it costs to miss the trace, relative to one that a fault made 100 ms slower.
 fn harm(trace: &SimTrace, group: Group) -> f32 {
-    let Some(effect) = trace.truth.effect.filter(|_| !matches!(group, Group::Bystander(_))) else {
-        return 1.0;
-    };
-    let of_delay = (effect.mark.added as f32 / 0.1).powf(knob("HP", 0.8)).clamp(0.05, 10.0);
-    of_delay.max(if effect.mark.is_structural() { knob("SW", 1.0) } else { 0.0 })
+    let mark = trace.truth.effect.map(|effect| effect.mark).unwrap_or_default();
+    let of_delay = (mark.added as f32 / 0.1).clamp(0.05, 10.0);
+    match group {
+        Group::Healthy(_) | Group::Bystander(_) => 1.0,
+        Group::OneOff if mark.is_structural() => 8.0,
+        Group::OneOff => of_delay.min(4.0),
+        Group::Incident(_) if mark.errors > 0 => 10.0,
+        Group::Incident(_) if mark.extra_calls >= 8 => of_delay.max(6.0),
+        Group::Incident(_) if mark.is_structural() => of_delay.max(1.5),
+        Group::Incident(_) => of_delay,
+    }
 }
 
 fn group(simulation: &Simulation, trace: &SimTrace, judged: &Judged<'_>) -> Option<Group> {

@@ -14,7 +14,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use tch::{Kind, Reduction, Tensor};
 
-use self::examples::{Example, Group, knob};
+use self::examples::{Example, Group};
 use crate::fit::{self, Schedule};
 use crate::nets::Classifier;
 use crate::nets::gat::{Gat, Shape};
@@ -41,10 +41,10 @@ pub struct Args {
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// How many random systems to simulate
-    #[arg(long, default_value_t = 150, value_parser = clap::value_parser!(u64).range(HELD_OUT_ONE_IN..=100_000))]
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u64).range(HELD_OUT_ONE_IN..=100_000))]
     systems: u64,
     /// The most passes over the traces
-    #[arg(long, default_value_t = 8, value_parser = crate::at_least(1))]
+    #[arg(long, default_value_t = 10, value_parser = crate::at_least(1))]
     epochs: usize,
     /// Leave out a group of features, to see what it contributes
     #[arg(long, value_name = "GROUP", value_parser = PossibleValuesParser::new(FEATURE_GROUPS.map(|group| group.0)))]
@@ -62,8 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
     let spans: usize = training.iter().map(|example| example.sample.nodes.len()).sum();
     eprintln!("training on {} traces of {spans} spans", training.len());
 
-    let mut gat =
-        Gat::new(Shape { width: knob("W", 16.0) as i64, layers: knob("L", 2.0) as usize, ..SHAPE });
+    let mut gat = Gat::new(SHAPE);
     for (_, columns) in FEATURE_GROUPS.iter().filter(|group| args.without.contains(&group.0.into()))
     {
         // With no input its weights get no gradient, so they stay at 0.
@@ -76,15 +75,13 @@ pub fn run(args: &Args) -> Result<()> {
     let mut step = 0.0;
     let epoch = |optimizer: &mut tch::nn::Optimizer| {
         training.shuffle(&mut rng);
-        optimizer.set_weight_decay(knob("WD", 0.0).into());
         fit::mean(training.chunks(BATCH).progress().map(|batch| {
             optimizer.set_lr(LEARNING_RATE * (1.0 - step / steps));
             step += 1.0;
             let loss = loss(&gat, batch, true);
             optimizer.backward_step_clip_norm(&loss, GRADIENT_CLIP);
-            if knob("MONO", 1.0) > 0.0 {
-                gat.make_monotone(3);
-            }
+            // More evidence never lowers a score, even where real systems leave the simulated range.
+            gat.make_monotone(FEATURE_GROUPS[0].1.end);
             loss.double_value(&[])
         }))
     };
@@ -132,7 +129,7 @@ fn calibrate(gat: &mut Gat<'_>, held_out: &[Example]) -> Result<()> {
         .context("too few systems to hold some out")?;
     let recall = |of| weight_above(threshold, of) / weight_above(f32::MIN, of);
     eprintln!(
-        "held-out systems, at {}% false alarms: recall {:.3} in incidents, {:.3} of one-off faults; threshold {threshold}",
+        "held-out systems, at {:.2}% false alarms: recall {:.3} in incidents, {:.3} of one-off faults",
         FALSE_ALARMS * 100.0,
         recall(|group| matches!(group, Group::Incident(_))),
         recall(|group| group == Group::OneOff),
