@@ -12,6 +12,8 @@ pub mod names;
 mod readout;
 mod recurrent;
 pub mod tdad;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;

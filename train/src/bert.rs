@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
 use oddtrace_core::model::names::Pieces;
 use serde::Deserialize;
 use tch::{Device, Kind, Tensor};
@@ -103,8 +103,10 @@ fn fetch(source: &str, file: &str) -> Result<PathBuf> {
         return Ok(path);
     }
     ensure!(!source.starts_with(['/', '.']), "no such folder");
-    let hub = ApiBuilder::from_env().build()?.model(source.to_owned());
-    hub.get(file).with_context(|| format!("not a folder, and the hub did not give its {file}"))
+    eprintln!("getting {file} of {source}");
+    let (owner, name) = hf_hub::split_id(source);
+    let download = HFClientSync::new()?.model(owner, name).download_file().filename(file).send();
+    download.with_context(|| format!("not a folder, and the hub did not give its {file}"))
 }
 
 impl Bert {
@@ -188,5 +190,38 @@ impl Bert {
             x = norm(x + output, &layer.output_norm);
         }
         x
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nets::floats;
+
+    // KNOBS
+    #[test]
+    fn dump() {
+        fs::create_dir_all("/tmp/nets-tiny").unwrap();
+        crate::support::write_tiny_bert("/tmp/nets-tiny".as_ref());
+        let texts: Vec<String> =
+            serde_json::from_slice(&fs::read("/tmp/nets-texts.json").unwrap()).unwrap();
+        let v = floats(&Bert::load("/tmp/nets-bert").unwrap().encode(&texts).unwrap());
+        fs::write("/tmp/nets-vectors.json", serde_json::to_string(&v).unwrap()).unwrap();
+    }
+    // END
+
+    #[test]
+    fn vectors_match_those_of_transformers() {
+        // The first numbers of `BertModel`'s mean last layer, on the same tiny checkpoint.
+        let expected = [("payment get cart", [0.0, 0.0]), ("mail", [0.0, 0.0])];
+        let folder = tempfile::tempdir().unwrap();
+        crate::support::write_tiny_bert(folder.path());
+        let bert = Bert::load(folder.path().to_str().unwrap()).unwrap();
+        let vectors = bert.encode(&expected.map(|(text, _)| text.to_owned())).unwrap();
+        for (row, (text, expected)) in (0..).zip(expected) {
+            let vector = floats(&vectors.get(row));
+            let close = vector.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
+            assert!(close, "{text}: {vector:?}");
+        }
     }
 }

@@ -22,6 +22,15 @@ pub fn seed(seed: u64) -> Pcg64 {
     Pcg64::seed_from_u64(seed)
 }
 
+/// The same for a test, which holds the guard as libtorch has one generator for all threads.
+#[cfg(test)]
+pub fn seed_alone(number: u64) -> (impl Drop, Pcg64) {
+    static TORCH: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let guard = TORCH.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    tch::set_num_threads(1);
+    (guard, seed(number))
+}
+
 /// Runs `epoch`, which returns its mean loss, until `validate` stops improving.
 /// The store ends up with the weights of the best epoch.
 pub fn fit(

@@ -2,11 +2,23 @@
 
 mod bert;
 mod builtin;
+mod estimate;
+mod finetune;
 mod fit;
+mod lstm;
 mod names;
 mod nets;
+mod options;
 mod output;
+mod protocol;
+mod pu;
+mod recording;
+mod reservoir;
 mod sample;
+#[cfg(test)]
+#[path = "../tests/support/mod.rs"]
+mod support;
+mod tdad;
 
 use std::process::ExitCode;
 
@@ -19,6 +31,14 @@ use crate::output::Output;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Fine-tune the built-in model on a few known anomalies (recommended)
+    Gat(finetune::Args),
+    /// Train the TDAD paper's graph network on a few known anomalies
+    Tdad(tdad::Args),
+    /// Train a multimodal LSTM, which needs no labels
+    Lstm(lstm::Args),
+    /// Compare the models on labelled recordings, by the TDAD paper's protocol
+    Protocol(protocol::Args),
     /// Retrain the built-in model from the simulator
     Builtin(builtin::Args),
 }
@@ -32,6 +52,10 @@ fn main() -> ExitCode {
     // A seed gives the same model only if sums are always taken in the same order.
     tch::set_num_threads(1);
     let result = match command {
+        Command::Gat(args) => finetune::run(&args),
+        Command::Tdad(args) => tdad::run(&args),
+        Command::Lstm(args) => lstm::run(&args),
+        Command::Protocol(args) => protocol::run(&args),
         Command::Builtin(args) => builtin::run(&args),
     };
     if let Err(error) = result {

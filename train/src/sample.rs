@@ -13,7 +13,7 @@ pub struct Operation {
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
     pub nodes: Vec<Node>,
-    /// One row a node; empty when the model to be trained reads none.
+    /// One row a node; empty when the model reads none, or there was too little history.
     pub features: Vec<[f32; FEATURES]>,
     /// For each node, an index into a list of [`Operation`]s; empty when names are not read.
     pub operations: Vec<usize>,
@@ -35,6 +35,9 @@ impl Served {
     pub fn score(&self, samples: &[&Sample]) -> Vec<Scored> {
         let mut scratch = Scratch::default();
         let score = |sample: &&Sample| {
+            if self.model.needs_history() && sample.features.is_empty() {
+                return Scored { score: 0.0, blamed: None };
+            }
             let embedding = |node: usize| &*self.embeddings[sample.operations[node]];
             let graph = Graph { nodes: &sample.nodes };
             self.model.score(graph, &sample.features, embedding, &mut scratch)

@@ -30,6 +30,7 @@ struct Layer {
 pub struct Gat<'a> {
     /// The variables, under the names that the model file uses.
     pub store: VarStore,
+    shape: Shape,
     input: Dense,
     /// The names, and the projection of their vectors.
     names: Option<(&'a Names, Tensor)>,
@@ -40,7 +41,8 @@ pub struct Gat<'a> {
 }
 
 impl<'a> Gat<'a> {
-    pub fn new(Shape { width, heads, layers, hidden }: Shape) -> Self {
+    pub fn new(shape: Shape) -> Self {
+        let Shape { width, heads, layers, hidden } = shape;
         let store = VarStore::new(Device::Cpu);
         let root = store.root();
         let layer = |path: nn::Path<'_>| Layer {
@@ -50,6 +52,7 @@ impl<'a> Gat<'a> {
         };
         Self {
             input: Dense::new(&(&root / "input"), FEATURES as i64, width),
+            shape,
             names: None,
             layers: (0..layers).map(|index| layer(&root / "layers" / index)).collect(),
             head: Head::new(&root, 2 * width, hidden),
@@ -96,6 +99,57 @@ impl<'a> Gat<'a> {
     pub fn ignore_features(&mut self, columns: std::ops::Range<usize>) {
         let _no_grad = tch::no_grad_guard();
         let _ = self.input.weight.narrow(1, columns.start as i64, columns.len() as i64).zero_();
+    }
+
+    /// A new network of the same shape, whose logit is zero until it is trained.
+    pub fn blank(&self) -> Self {
+        let blank = Self::new(self.shape);
+        let _no_grad = tch::no_grad_guard();
+        let _ = blank.head.output.weight.shallow_clone().zero_();
+        blank
+    }
+
+    /// One network of twice the width, whose logit is the sum of this one's and `other`'s.
+    /// They have the same shape, and only `other` reads names.
+    pub fn beside(&self, other: &Self) -> Self {
+        let _no_grad = tch::no_grad_guard();
+        let Shape { width, heads, layers, hidden } = self.shape;
+        let joined =
+            Self::new(Shape { width: 2 * width, heads: 2 * heads, layers, hidden: 2 * hidden });
+        let joined = match other.names {
+            Some((names, _)) => joined.with_names(names),
+            None => joined,
+        };
+        let (ours, theirs) = (self.store.variables(), other.store.variables());
+        let [our_scale, their_scale] = [self, other].map(|gat| gat.calibration.get(0));
+        for (name, mut variable) in joined.store.variables() {
+            let b = &theirs[&name];
+            let a = &ours.get(&name).map_or_else(|| b.zeros_like(), Tensor::shallow_clone);
+            let pooled =
+                |part| Tensor::block_diag(&[a, b].map(|it| it.narrow(1, part * width, width)));
+            variable.copy_(&match name.as_str() {
+                "calibration" => Tensor::stack(&[our_scale.ones_like(), a.get(1) + b.get(1)], 0),
+                "head.output.weight" => Tensor::cat(&[a * &our_scale, b * &their_scale], 1),
+                "head.output.bias" => a * &our_scale + b * &their_scale,
+                "head.hidden.weight" => Tensor::cat(&[pooled(0), pooled(1)], 1),
+                _ if name.starts_with("layers") && name.ends_with("weight") => {
+                    Tensor::block_diag(&[a, b])
+                }
+                _ if name.ends_with("edge_bias") => Tensor::cat(&[a, b], 1),
+                _ => Tensor::cat(&[a, b], 0),
+            });
+        }
+        joined
+    }
+
+    /// Takes the mean of the weights of networks of the same shape.
+    pub fn average(&mut self, others: &[Self]) {
+        let _no_grad = tch::no_grad_guard();
+        let others: Vec<_> = others.iter().map(|other| other.store.variables()).collect();
+        for (name, mut variable) in self.store.variables() {
+            let values: Vec<_> = others.iter().map(|variables| &variables[&name]).collect();
+            variable.copy_(&Tensor::stack(&values, 0).mean_dim(0, false, None));
+        }
     }
 
     /// Moves the threshold to where the logit was `threshold`, and multiplies distances from it.

@@ -111,8 +111,8 @@ impl Lstm {
         }
     }
 
-    pub fn forecast(&self, sequences: &[&[Step]], training: bool) -> Forecast {
-        let steps = sequences.iter().map(|sequence| sequence.len()).max().unwrap_or(0) + 1;
+    pub fn forecast(&self, sequences: &[Vec<Step>], training: bool) -> Forecast {
+        let steps = sequences.iter().map(Vec::len).max().unwrap_or(0) + 1;
         // One row of boundaries, then the spans: inputs are all rows but the last, targets all
         // but the first.
         let mut labels = vec![BOUNDARY as i64; sequences.len()];
