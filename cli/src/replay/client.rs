@@ -107,7 +107,7 @@ impl Client {
                 Ok(Err(status)) => status,
                 Err(_) => Status::deadline_exceeded("no answer"),
             };
-            let refusal = format!("{:?}: {}", status.code(), status.message());
+            let refusal = describe(&status);
             let Some(asked) = retry_after(&status) else {
                 bail!("the endpoint refused the request: {refusal}");
             };
@@ -128,6 +128,13 @@ impl Client {
         self.grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
         let path = PathAndQuery::from_static(EXPORT);
         Ok(self.grpc.unary(request, path, AsIs).await?.into_inner())
+    }
+}
+
+fn describe(status: &Status) -> String {
+    match std::iter::successors(status.source(), |&cause| cause.source()).last() {
+        Some(cause) => format!("{cause} (is it OTLP/gRPC, and does it need https?)"),
+        None => format!("{:?}: {}", status.code(), status.message()),
     }
 }
 

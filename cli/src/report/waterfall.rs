@@ -9,7 +9,10 @@ use super::sketch::{Names, Sketch};
 use crate::terminal::{Count, length};
 
 const ROWS: usize = 28;
-const DEEPEST_INDENT: usize = 12;
+
+/// In pixels: for one level, and for the deepest.
+const INDENT: usize = 11;
+const WIDEST_INDENT: usize = 84;
 
 pub struct Waterfall<'a> {
     pub sketch: &'a Sketch,
@@ -32,6 +35,7 @@ impl Waterfall<'_> {
             }
         }
         let rows = self.rows(&on_path);
+        let deepest = rows.iter().map(|&(_, depth)| depth).fold(1, usize::max);
         let percent = |nanos: u64| (100.0 * nanos as f64 / self.scale.max(1) as f64).min(100.0);
         html! {
             .waterfall {
@@ -42,7 +46,7 @@ impl Waterfall<'_> {
                     @let focus = self.focus == Some(at);
                     .row.culprit[focus && self.anomalous].counterpart[focus && !self.anomalous] {
                         .name title={ (name.service) " " (name.operation) }
-                            style={ "padding-left:" (6 + 6 * depth.min(DEEPEST_INDENT)) "px" } {
+                            style={ "padding-left:" (6 + (INDENT * depth).min(WIDEST_INDENT * depth / deepest)) "px" } {
                             @if step.node.error { em.failed { "error" } }
                             @if self.is_unmatched(at) { em { @if self.anomalous { "new" } @else { "skipped" } } }
                             @let caller = step.node.parent().map(|parent| &names[&steps[parent].operation].service);

@@ -12,7 +12,10 @@ use crate::table::Table;
 use crate::terminal::{Count, length, percent};
 
 const INCIDENTS_SHOWN: usize = 10;
-const TRACES_SHOWN: usize = 5;
+const TRACES_SHOWN: usize = 6;
+
+/// More of the same would crowd out other problems.
+const TRACES_OF_A_PROBLEM: usize = 2;
 
 pub fn write(scorer: Scorer, out: &mut impl Write) -> Result<()> {
     let collector = scorer.collector.clone();
@@ -36,14 +39,14 @@ pub fn write(scorer: Scorer, out: &mut impl Write) -> Result<()> {
     Ok(write_worst(&overview, &worst, out)?)
 }
 
-/// One trace for each problem, since five of the same would say no more than one.
 fn keep_worst(worst: &mut Vec<Flagged>, trace: Flagged) {
-    match worst.iter_mut().find(|known| known.finding.problem == trace.finding.problem) {
-        Some(known) if known.severity() >= trace.severity() => return,
-        Some(known) => *known = trace,
-        None => worst.push(trace),
-    }
+    let (problem, mut alike) = (trace.finding.problem, 0);
+    worst.push(trace);
     worst.sort_by_key(|trace| Reverse(trace.severity()));
+    worst.retain(|trace| {
+        alike += usize::from(trace.finding.problem == problem);
+        trace.finding.problem != problem || alike <= TRACES_OF_A_PROBLEM
+    });
     worst.truncate(TRACES_SHOWN);
 }
 
