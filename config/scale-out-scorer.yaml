@@ -24,6 +24,8 @@ extensions:
   file_storage:
     directory: ${env:STATE_DIRECTORY:-state}
     create_directory: true
+    # Without it, a power cut can damage the file so that file_storage crashes on opening it.
+    fsync: true
   health_check:
     endpoint: ${env:HEALTH_ENDPOINT:-localhost:13133}
 
