@@ -8,7 +8,7 @@ use oddtrace_core::model::Model;
 use oddtrace_sim::{Label, Shape, SimTrace, Simulation};
 use rayon::prelude::*;
 
-/// Training uses the seeds below this.
+/// Training uses seeds from 2^32 up.
 const FIRST_SEED: u64 = 1_000_000;
 /// The default `min_score`.
 const MIN_SCORE: f32 = 0.5;

@@ -82,6 +82,8 @@ pub enum FaultKind {
         /// Whether the spans say so.
         status: bool,
     },
+    /// Work runs as usual and reports an error, which its callers ignore.
+    IgnoredErrors,
     /// Work returns early and reports success.
     WrongResult {
         /// Whether the answer makes callers skip the rest of their calls too.
@@ -120,6 +122,7 @@ impl FaultKind {
             Self::MemoryStress { .. } => "memory_stress",
             Self::SlowCalls { .. } => "slow_calls",
             Self::FailedCalls { .. } => "failed_calls",
+            Self::IgnoredErrors => "ignored_errors",
             Self::WrongResult { .. } => "wrong_result",
             Self::SlowSpan { .. } => "slow_span",
             Self::NewPath { .. } => "new_path",

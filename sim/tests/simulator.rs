@@ -139,6 +139,7 @@ fn structural_faults_change_exactly_the_traces_that_they_label() {
         FaultKind::PodFailure { wait: 0.001 },
         FaultKind::FailedCalls { status: true },
         FaultKind::FailedCalls { status: false },
+        FaultKind::IgnoredErrors,
         FaultKind::WrongResult { upstream: false },
         FaultKind::WrongResult { upstream: true },
         FaultKind::NewPath { target: 0 },

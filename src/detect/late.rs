@@ -1,7 +1,7 @@
 //! Judges a span that arrives after its trace was decided, and so has no graph around it.
 
 use super::Detector;
-use super::baseline::{LATE, Sample, milliseconds};
+use super::baseline::{Evidence, LATE, Sample, milliseconds};
 use super::finding::{Finding, Reason, time};
 use super::math::ln;
 use super::operations::OVERFLOW;
@@ -51,7 +51,8 @@ impl Detector {
             let learn = self.learning;
             let sample =
                 Sample { node: &node, shape: 0, repeats: 0, partial: false, second, learn };
-            self.baselines.shards[call.shard as usize].observe(call, &sample, std::iter::empty());
+            let (shard, mut unused) = (call.shard as usize, Evidence::NONE);
+            self.baselines.shards[shard].observe(call, &sample, std::iter::empty(), &mut unused);
         }
         outlier
     }

@@ -10,12 +10,6 @@ pub(super) fn ln(x: f32) -> f32 {
     (exponent as f32 + log2_mantissa) * std::f32::consts::LN_2
 }
 
-/// Keeps the sign and shrinks the size, so that one huge value cannot swamp the network.
-#[inline]
-pub(super) fn squash(x: f32) -> f32 {
-    ln(1.0 + x.abs()).copysign(x)
-}
-
 /// 0 at `from`, rising to 1 at `to`.
 #[inline]
 pub(super) fn ramp(value: f32, from: f32, to: f32) -> f32 {

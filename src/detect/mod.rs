@@ -145,7 +145,8 @@ impl Detector {
         let learn = self.learning;
         let observe_shard = |(shard, ledger): (&mut Shard, &mut Ledger)| {
             ledger.evidence.clear();
-            ledger.evidence.extend(ledger.visits.drain(..).filter_map(|visit| {
+            ledger.evidence.reserve(ledger.visits.len());
+            for visit in ledger.visits.drain(..) {
                 let chunk = &chunks[usize::from(visit.chunk)];
                 let outline = &chunk.outlines[usize::from(visit.trace)];
                 let (node, tie) =
@@ -156,8 +157,11 @@ impl Detector {
                 let children =
                     (node.children().map(|child| &chunk.ties[outline.nodes.start + child]))
                         .filter_map(|child| (child.repeats > 0).then_some(child.key));
-                Some(shard.observe(tie.call?, &sample, children))
-            }));
+                let evidence = ledger.evidence.push_mut(Evidence::NONE);
+                if let Some(call) = tie.call {
+                    shard.observe(call, &sample, children, evidence);
+                }
+            }
         };
         let work = self.baselines.shards.iter_mut().zip(ledgers);
         if chunks.len() == 1 {

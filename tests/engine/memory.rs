@@ -33,7 +33,10 @@ fn a_burst_is_decided_early_oldest_first_and_loses_no_error() {
     assert!(rig.sent.is_sorted_by_key(|sent| sent.at) && rig.sent[0].span.trace_id == trace_id(7));
     rig.settle();
     assert_eq!(rig.metric("traces_scored", &[]), 12_000);
-    assert_eq!(rig.roots().filter(|root| root.has("kept_by", "error")).count(), 10);
+    // A rare error may be kept as an anomaly, so the traces are looked for by id.
+    for batch in (0..240).step_by(24) {
+        assert_eq!(rig.trace(batch * 50 + 7).len(), 1, "the error of batch {batch}");
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl Simulation {
                 _ => {
                     endpoint = dice.weighted(&targets.any);
                     // Anything much shorter is a stray pause, which healthy systems have too.
-                    let least = dice.scale(0.4, 5.0) / self.system.endpoints[endpoint].work.median;
+                    let least = dice.scale(0.4, 20.0) / self.system.endpoints[endpoint].work.median;
                     FaultKind::SlowSpan { factor: dice.scale(30.0, 200.0).max(least) }
                 }
             };
@@ -146,7 +146,11 @@ fn lasting_fault(system: &System, targets: &Targets, dice: &mut Dice) -> Fault {
                 let kind = FaultKind::SlowCalls { seconds: dice.scale(0.01, 3.0) };
                 (kind, dice.weighted(&targets.any), 0.8)
             }
-            6 => (FaultKind::FailedCalls { status: dice.chance(0.6) }, served, 0.7),
+            6 => match dice.unit() {
+                ..0.3 => (FaultKind::FailedCalls { status: true }, served, 0.7),
+                ..0.6 => (FaultKind::IgnoredErrors, served, 0.7),
+                _ => (FaultKind::FailedCalls { status: false }, served, 0.7),
+            },
             7 if dice.chance(0.5) => (FaultKind::WrongResult { upstream: true }, served, 0.7),
             7 => (FaultKind::WrongResult { upstream: false }, caller, 0.8),
             8 => (FaultKind::RetryStorm { attempts: dice.scale(5.0, 20.0) as u32 }, caller, 1.0),

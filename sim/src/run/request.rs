@@ -168,7 +168,10 @@ impl<'a> Request<'a> {
         let before = Outcome { delay: added, ..Outcome::ok(start + own * WORK_BEFORE) };
         let mut outcome = self.make_calls(&mut span, before, own * WORK_BETWEEN, exit);
         outcome.end += own * (1.0 - WORK_BEFORE - WORK_BETWEEN);
-        self.close(span, outcome);
+        let ignored = |_: &mut _, kind| (kind == FaultKind::IgnoredErrors).then_some(());
+        let failed = Outcome { reply: Reply::Failed, faulty: true, ..outcome };
+        let recorded = self.strike(place, index, ignored).map_or(outcome, |()| failed);
+        self.close(span, recorded);
         outcome
     }
 

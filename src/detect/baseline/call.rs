@@ -43,7 +43,8 @@ pub(in crate::detect) struct Evidence {
     pub samples: f32,
     pub self_time: f32,
     pub median: f32,
-    pub p99: f32,
+    /// What the call's own occasional pauses reach.
+    pub p999: f32,
     pub spread: f32,
     /// Self time beyond the 90th percentile.
     pub excess: f32,
@@ -114,23 +115,24 @@ pub(in crate::detect) fn noticeable(delay_ms: f32) -> f32 {
 }
 
 impl Call {
-    /// Compares the span with what was learned before it, then takes it in.
-    #[inline]
+    /// Compares the span with what was learned before it, then takes it in. `evidence` comes in
+    /// as [`Evidence::NONE`]; it is too large to be returned cheaply.
+    #[inline(always)]
     pub fn observe(
         &mut self,
         sample: &Sample<'_>,
         children: impl Iterator<Item = u64>,
-    ) -> Evidence {
+        evidence: &mut Evidence,
+    ) {
         self.keep_schedule(sample);
         let node = sample.node;
         let found = self.shapes.find(sample.shape, children);
         let log_duration = ln(milliseconds(node.duration));
-        let mut evidence = Evidence::NONE;
         if self.summary.samples >= WARM_SAMPLES {
             evidence.shape = found.oddity;
-            self.compare(sample, log_duration, &mut evidence);
+            self.compare(sample, log_duration, evidence);
             self.recent.add(evidence.own);
-            evidence.shows_drift = self.drift.picks(&evidence);
+            evidence.shows_drift = self.drift.picks(evidence);
         }
         if sample.learn {
             self.pending.spans += 1.0;
@@ -151,7 +153,6 @@ impl Call {
                 }
             }
         }
-        evidence
     }
 
     #[inline]
@@ -178,7 +179,7 @@ impl Call {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn compare(&self, sample: &Sample<'_>, log_duration: f32, evidence: &mut Evidence) {
         let (node, summary) = (sample.node, &self.summary);
         evidence.samples = summary.samples;
@@ -214,7 +215,7 @@ impl Call {
         own.weight = 1.0;
     }
 
-    #[inline]
+    #[inline(always)]
     fn compare_time(&self, sample: &Sample<'_>, evidence: &mut Evidence) {
         let (node, usual) = (sample.node, &self.self_time);
         let mut self_time = milliseconds(node.self_time);
@@ -229,7 +230,7 @@ impl Call {
         }
         evidence.self_time = self_time;
         evidence.median = usual.median;
-        evidence.p99 = usual.p99;
+        evidence.p999 = usual.p999;
         evidence.spread = self.summary.spread;
         evidence.excess = (self_time - usual.p90).max(0.0);
         evidence.time_surprise = usual.surprise(self_time);

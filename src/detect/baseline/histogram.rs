@@ -26,6 +26,7 @@ pub(super) struct Histogram {
     pub median: f32,
     pub p90: f32,
     pub p99: f32,
+    pub p999: f32,
 }
 
 fn bin_of(value: f32) -> u16 {
@@ -79,9 +80,12 @@ impl Histogram {
         for (index, bin) in self.bins.iter_mut().enumerate().rev() {
             bin.surprise = surprise(above + bin.learned / 2.0, total);
             let index = index + usize::from(self.first);
-            for (quantile, tail) in
-                [(&mut self.p99, 0.01), (&mut self.p90, 0.1), (&mut self.median, 0.5)]
-            {
+            for (quantile, tail) in [
+                (&mut self.p999, 0.001),
+                (&mut self.p99, 0.01),
+                (&mut self.p90, 0.1),
+                (&mut self.median, 0.5),
+            ] {
                 let inside = tail * total - above;
                 if inside > 0.0 && inside <= bin.learned {
                     let (low, high) = (lower_edge(index), lower_edge(index + 1));

@@ -50,19 +50,15 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    #[inline]
-    fn observe(&mut self, sample: &Sample<'_>, children: impl Iterator<Item = u64>) -> Evidence {
-        let evidence = self.call.observe(sample, children);
-        if sample.node.child_count != 1 || self.call.known_children() < 2 {
-            return evidence;
-        }
+    #[inline(never)]
+    fn observe_by_callee(&mut self, sample: &Sample<'_>, evidence: &mut Evidence) {
         let known = self.by_callee.iter().position(|&(shape, _)| shape == sample.shape);
-        if known.is_none() && self.by_callee.len() < MOST_CALLEES {
+        if let Some(known) = known {
+            let mut narrower = Evidence::NONE;
+            self.by_callee[known].1.observe(sample, std::iter::empty(), &mut narrower);
+            *evidence = evidence.with_times_of(&narrower);
+        } else if self.by_callee.len() < MOST_CALLEES {
             self.by_callee.push((sample.shape, Call::default()));
-        }
-        match self.by_callee.get_mut(known.unwrap_or(usize::MAX)) {
-            Some((_, call)) => evidence.with_times_of(&call.observe(sample, std::iter::empty())),
-            None => evidence,
         }
     }
 
@@ -93,21 +89,24 @@ pub(super) struct Baselines {
 }
 
 impl Shard {
-    /// Compares a span with its call's baseline, then takes it in.
+    /// As [`Call::observe`], and with the record of the call's service.
     #[inline]
     pub fn observe(
         &mut self,
         id: CallId,
         sample: &Sample<'_>,
         children: impl Iterator<Item = u64>,
-    ) -> Evidence {
+        evidence: &mut Evidence,
+    ) {
         let entry = &mut self.entries[id.index as usize];
-        let mut evidence = entry.observe(sample, children);
+        entry.call.observe(sample, children, evidence);
+        if sample.node.child_count == 1 && entry.call.known_children() > 1 {
+            entry.observe_by_callee(sample, evidence);
+        }
         let service = &mut self.services[entry.service];
         service.advance(sample.second);
         service.add(evidence.own);
         evidence.service = service.long;
-        evidence
     }
 }
 

@@ -47,8 +47,8 @@ impl Group {
     pub fn target(self) -> f32 {
         match self {
             Self::Healthy(_) => 0.0,
-            Self::Bystander(_) => 0.65,
-            Self::OneOff => 0.95,
+            Self::Bystander(_) => 0.8,
+            Self::OneOff => 0.98,
             Self::Incident(_) => 1.0,
         }
     }
@@ -119,17 +119,17 @@ pub fn simulate(seed: u64) -> Vec<Example> {
     weighted.collect()
 }
 
-/// What it costs to miss the trace, relative to one that a fault made 100 ms slower.
+/// What it costs to miss the trace, relative to one that a fault made 60 ms slower.
 fn harm(trace: &SimTrace, group: Group) -> f32 {
     let mark = trace.truth.effect.map(|effect| effect.mark).unwrap_or_default();
-    let of_delay = (mark.added as f32 / 0.1).clamp(0.05, 10.0);
+    let of_delay = (mark.added as f32 / 0.06).clamp(0.05, 10.0);
     match group {
         Group::Healthy(_) | Group::Bystander(_) => 1.0,
         Group::OneOff if mark.is_structural() => 8.0,
-        Group::OneOff => of_delay.min(4.0),
+        Group::OneOff => of_delay * 0.6,
         Group::Incident(_) if mark.errors > 0 => 10.0,
         Group::Incident(_) if mark.extra_calls >= 8 => of_delay.max(6.0),
-        Group::Incident(_) if mark.is_structural() => of_delay.max(1.5),
+        Group::Incident(_) if mark.is_structural() => of_delay.max(3.0),
         Group::Incident(_) => of_delay,
     }
 }

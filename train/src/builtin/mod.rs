@@ -30,7 +30,7 @@ const FIRST_SYSTEM: u64 = 1 << 32;
 /// One system in this many is held out, for early stopping and for the threshold.
 const HELD_OUT_ONE_IN: u64 = 5;
 /// The share of held-out healthy traces that score above the threshold.
-const FALSE_ALARMS: f32 = 0.0035;
+const FALSE_ALARMS: f32 = 0.004;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,10 +41,10 @@ pub struct Args {
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// How many random systems to simulate
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u64).range(HELD_OUT_ONE_IN..=100_000))]
+    #[arg(long, default_value_t = 450, value_parser = clap::value_parser!(u64).range(HELD_OUT_ONE_IN..=100_000))]
     systems: u64,
     /// The most passes over the traces
-    #[arg(long, default_value_t = 10, value_parser = crate::at_least(1))]
+    #[arg(long, default_value_t = 12, value_parser = crate::at_least(1))]
     epochs: usize,
     /// Leave out a group of features, to see what it contributes
     #[arg(long, value_name = "GROUP", value_parser = PossibleValuesParser::new(FEATURE_GROUPS.map(|group| group.0)))]
