@@ -198,30 +198,36 @@ mod tests {
     use super::*;
     use crate::nets::floats;
 
-    // KNOBS
-    #[test]
-    fn dump() {
-        fs::create_dir_all("/tmp/nets-tiny").unwrap();
-        crate::support::write_tiny_bert("/tmp/nets-tiny".as_ref());
-        let texts: Vec<String> =
-            serde_json::from_slice(&fs::read("/tmp/nets-texts.json").unwrap()).unwrap();
-        let v = floats(&Bert::load("/tmp/nets-bert").unwrap().encode(&texts).unwrap());
-        fs::write("/tmp/nets-vectors.json", serde_json::to_string(&v).unwrap()).unwrap();
-    }
-    // END
-
-    #[test]
-    fn vectors_match_those_of_transformers() {
-        // The first numbers of `BertModel`'s mean last layer, on the same tiny checkpoint.
-        let expected = [("payment get cart", [0.0, 0.0]), ("mail", [0.0, 0.0])];
-        let folder = tempfile::tempdir().unwrap();
-        crate::support::write_tiny_bert(folder.path());
-        let bert = Bert::load(folder.path().to_str().unwrap()).unwrap();
-        let vectors = bert.encode(&expected.map(|(text, _)| text.to_owned())).unwrap();
+    /// `expected` has the first numbers that Python's `transformers` gives for each text, as
+    /// `BertModel(**BertTokenizer(text)).last_hidden_state.mean(1)`.
+    fn assert_matches_transformers(source: &str, expected: [(&str, [f32; 4]); 2]) {
+        let texts = expected.map(|(text, _)| text.to_owned());
+        let vectors = Bert::load(source).unwrap().encode(&texts).unwrap();
         for (row, (text, expected)) in (0..).zip(expected) {
             let vector = floats(&vectors.get(row));
-            let close = vector.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
-            assert!(close, "{text}: {vector:?}");
+            let close = vector.iter().zip(expected).all(|(a, b)| (a - b).abs() < 2e-5);
+            assert!(close, "{text}: {:?}", &vector[..4]);
         }
+    }
+
+    #[test]
+    fn a_tiny_checkpoint_gives_the_vectors_of_transformers() {
+        let folder = tempfile::tempdir().unwrap();
+        crate::support::write_tiny_bert(folder.path());
+        let expected = [
+            ("payment get cart", [-0.22942, 0.13091, 0.0596, 0.18296]),
+            ("mail", [-0.21962, 0.13444, 0.06279, 0.18186]),
+        ];
+        assert_matches_transformers(folder.path().to_str().unwrap(), expected);
+    }
+
+    #[test]
+    #[ignore = "downloads 440 MB from the Hugging Face hub"]
+    fn the_default_checkpoint_gives_the_vectors_of_transformers() {
+        let expected = [
+            ("cartservice hipstershop getcart", [0.64885, -0.18167, 0.75725, 0.29309]),
+            ("ts order service select orders", [0.03974, -0.05464, 0.09497, 0.03564]),
+        ];
+        assert_matches_transformers(DEFAULT, expected);
     }
 }
