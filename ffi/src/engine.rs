@@ -10,6 +10,7 @@ use oddtrace_core::output::{Outcome, Route};
 use oddtrace_core::runner::Runner;
 
 use crate::buffer::Buffer;
+use crate::heap::Trimmer;
 use crate::output::Output;
 use crate::status::{
     Failure, ODDTRACE_BAD_CONFIG, ODDTRACE_BAD_MODEL, ODDTRACE_BAD_STATE, ODDTRACE_CLOSED,
@@ -36,10 +37,14 @@ pub const ODDTRACE_OUTCOME_REJECTED: u32 = 1;
 pub const ODDTRACE_OUTCOME_ABANDONED: u32 = 2;
 
 /// An engine and its threads. Any number of threads may use it at once, until it is freed.
-pub struct Engine(Runner);
+pub struct Engine {
+    runner: Runner,
+    // After the runner, so that its memory is free by the time this is dropped.
+    trimmer: Trimmer,
+}
 
 fn runner(engine: Option<&Engine>) -> Result<&Runner, Failure> {
-    engine.map(|engine| &engine.0).ok_or_else(|| Failure::invalid("engine"))
+    engine.map(|engine| &engine.runner).ok_or_else(|| Failure::invalid("engine"))
 }
 
 fn configure(json: &[u8], front_end: u32) -> Result<(Config, FrontEnd, Arc<Model>), Failure> {
@@ -91,7 +96,7 @@ pub unsafe extern "C" fn oddtrace_engine_new(
         let engine = oddtrace_core::engine::Engine::new(&config, front_end, model);
         let runner = Runner::start(engine, config.workers)
             .map_err(|error| Failure::new(ODDTRACE_BAD_CONFIG, format_args!("workers: {error}")))?;
-        out.write(Box::new(Engine(runner)));
+        out.write(Box::new(Engine { runner, trimmer: Trimmer::new() }));
         Ok(())
     })
 }
@@ -192,6 +197,7 @@ pub extern "C" fn oddtrace_engine_release(
     };
     report(None, || {
         runner(engine)?.release(output.ok_or_else(|| Failure::invalid("output"))?.0, outcome);
+        engine.inspect(|engine| engine.trimmer.trim_if_due());
         Ok(())
     });
 }

@@ -3,6 +3,7 @@
 
 pub mod buffer;
 pub mod engine;
+mod heap;
 pub mod output;
 pub mod status;
 

@@ -35,11 +35,14 @@ const VALIDATION_TRACES: usize = 1000;
 /// However rare anomalies are, missing them weighs this much, so "all normal" never pays.
 const LEAST_POSITIVE_WEIGHT: f64 = 0.1;
 /// Scales the built-in logit, so that a correction can overturn it.
-/// Tuned on the recordings in docs/training.md, with seeds other than those reported there.
+/// Tuned on the recordings in docs/training.md.
 const BUILTIN_WEIGHT: f32 = 0.3;
 /// Multiplies the odds of an estimated prior, as too low a one teaches that anomalies are normal.
 /// Tuned likewise.
 const PRIOR_MARGIN: f64 = 1.35;
+/// A few labels may all be extreme cases, and put the threshold far too high. So it takes this many
+/// to flag only half as much as the built-in model does. Tuned likewise.
+const LABELS_TO_HALVE: f64 = 30.0;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -163,13 +166,17 @@ pub fn train(
 
     // The mean model has seen every label, so its threshold is carried over by rank.
     let prior = given_prior.unwrap_or_else(|| held_out.prior());
-    let threshold = held_out.best_threshold(prior);
+    let builtin = builtin_scores.at(THRESHOLD, prior);
+    let least_flagged = (builtin.flagged - builtin.recall * labelled_share)
+        / (1.0 + set.positives.len() as f64 / LABELS_TO_HALVE);
+    let highest = fit::quantile(held_out.unlabelled.clone(), 1.0 - least_flagged);
+    let threshold = held_out.best_threshold(prior).min(highest);
     let passed = fit::mean(held_out.unlabelled.iter().map(|&logit| f64::from(logit < threshold)));
     model.calibrate(fit::quantile(model.predict(&set.unlabelled), passed), 1.0);
     Ok(Tuned {
         file: model.export()?,
         prior,
-        builtin: builtin_scores.at(THRESHOLD, prior),
+        builtin,
         tuned: held_out.at(threshold, prior),
         held_out,
     })
