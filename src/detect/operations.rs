@@ -41,6 +41,8 @@ pub struct Operation {
 pub(super) struct Place {
     /// Spans of it in traces that had their root.
     pub rooted: f32,
+    /// Those of them that were the root.
+    pub as_root: f32,
     /// Those of them whose trace ran for longer than a request does.
     pub in_long_traces: f32,
     /// Spans of it that stood at the top of a trace with no root.
@@ -204,9 +206,10 @@ impl Place {
     /// Counts are halved here, so that they follow a lasting change.
     const MOST: f32 = 4_000_000.0;
 
-    /// Whether its parent is usually never sent, as with a proxy behind an untraced client.
+    /// Whether traces usually start with it, and some name a parent that is never sent, as with a
+    /// proxy behind an untraced client.
     pub fn is_usual_top(&self) -> bool {
-        self.on_top >= Self::ENOUGH && self.on_top > self.rooted
+        self.on_top >= Self::ENOUGH && self.on_top + self.as_root > self.rooted - self.as_root
     }
 
     /// Whether its traces usually have their root, and soon.
@@ -214,8 +217,9 @@ impl Place {
         self.rooted >= Self::ENOUGH && self.in_long_traces < 0.1 * self.rooted
     }
 
-    pub fn count_rooted(&mut self, long: bool) {
+    pub fn count_rooted(&mut self, is_root: bool, long: bool) {
         self.rooted += 1.0;
+        self.as_root += f32::from(is_root);
         self.in_long_traces += f32::from(long);
         self.bound();
     }
@@ -228,6 +232,7 @@ impl Place {
     fn bound(&mut self) {
         if self.rooted + self.on_top > Self::MOST {
             self.rooted /= 2.0;
+            self.as_root /= 2.0;
             self.in_long_traces /= 2.0;
             self.on_top /= 2.0;
         }

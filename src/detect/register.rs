@@ -79,7 +79,7 @@ impl Detector {
             if node.orphan {
                 place.count_on_top();
             } else if !top.orphan {
-                place.count_rooted(top.duration > LONGEST_REQUEST_NS);
+                place.count_rooted(node.parent().is_none(), top.duration > LONGEST_REQUEST_NS);
             }
         }
     }

@@ -120,3 +120,15 @@ fn two_passes_judge_even_the_first_trace_in_any_order() {
     requests.reverse();
     assert_eq!(whole(&requests), forwards);
 }
+
+#[test]
+fn real_traffic_behind_a_proxy_is_seldom_partial_or_anomalous() {
+    let Some(requests) = recording("otel-demo") else { return };
+    let (decisions, _) = score(&requests);
+    let share = |test: fn(&&Decision) -> bool| {
+        decisions.iter().filter(test).count() as f64 / decisions.len() as f64
+    };
+    let (partial, anomalous) = (share(|it| it.verdict.partial), share(|it| it.anomalous));
+    println!("{partial:.4} partial, {anomalous:.4} anomalous");
+    assert!(partial < 0.05 && anomalous < 0.01);
+}

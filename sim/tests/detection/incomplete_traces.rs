@@ -110,6 +110,18 @@ fn a_proxy_whose_parent_is_never_sent_counts_as_the_root() {
 }
 
 #[test]
+fn a_proxy_that_is_more_often_the_root_counts_as_one_either_way() {
+    let mut rig = Rig::new(10.0);
+    let mut traces = behind_proxy(&mut rig, 3_000, &checkout());
+    for (_, trace) in traces.iter_mut().enumerate().filter(|(number, _)| number % 3 > 0) {
+        trace.span("ingress").parent_id = 0;
+    }
+    let seen = rig.judge(&traces);
+    assert!(rig.detector.has_usual_top(&traces[0]));
+    assert!(seen[100..].iter().all(|seen| !seen.verdict.partial));
+}
+
+#[test]
 fn a_trace_that_lacks_its_proxy_span_is_partial() {
     let mut rig = Rig::new(10.0);
     let mut traces = behind_proxy(&mut rig, 1_000, &checkout());
