@@ -77,6 +77,8 @@ lint: $(GOLANGCI_LINT) $(PYTHON_ENV)/installed | $(LIBTORCH)
 	cargo fmt --all --check
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --release --locked --all-targets -p oddtrace-train -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --release --locked --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) -- -D warnings
 	! gofmt -l $(GO_MODULES) | grep .
 	for module in $(GO_MODULES); do (cd $$module && $(GOLANGCI_LINT) run) || exit; done
 	$(PYTHON_ENV)/bin/ruff check --no-cache $$(git ls-files '*.py')

@@ -1,4 +1,5 @@
 //! The trainer as a user runs it, on simulated traffic and a tiny BERT.
+#![cfg(test)]
 
 mod support;
 

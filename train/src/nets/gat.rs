@@ -182,11 +182,11 @@ impl Classifier for Gat<'_> {
         let Dense { weight, bias } = &self.input;
         let mut columns = bias.unsqueeze(1).addmm(weight, &features.tr()).relu();
         if let Some((names, projection)) = &self.names {
-            columns = columns + by_operation(&names.project(projection), samples);
+            columns = &columns + by_operation(&names.project(projection), samples);
         }
         for layer in &self.layers {
             let mixed = layer.attention.mix(&forest, &layer.weight.mm(&columns));
-            columns = columns + (mixed + layer.shift.unsqueeze(1)).relu();
+            columns = &columns + (mixed + layer.shift.unsqueeze(1)).relu();
         }
         let rows = columns.tr().contiguous();
         let pooled = Tensor::cat(&[forest.mean(&rows), forest.max(&rows)], 1);
