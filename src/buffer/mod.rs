@@ -19,6 +19,7 @@ use hashbrown::hash_table::Entry;
 pub use self::held::{Arrival, Held, TenantId};
 use self::packed::Packer;
 pub use self::packed::{PackedTrace, Record, renumber};
+pub use self::pool::Chain;
 use self::pool::Pool;
 use self::queue::{Place, Queue};
 pub use self::round::{Cause, Due, Round};
@@ -263,6 +264,19 @@ impl Buffer {
         self.spans -= held.spans as usize;
         let records = start..round.records.len();
         round.traces.push(Due { held, cause, cut_short: held.oversized, records });
+    }
+
+    /// Holds bytes in the chunks that decided traces have left free.
+    pub fn park(&mut self, bytes: &[u8]) -> Chain {
+        let mut chain = Chain::default();
+        self.pool.append(&mut chain, bytes);
+        chain
+    }
+
+    /// Appends what was parked to `out`.
+    pub fn unpark(&mut self, chain: Chain, out: &mut Vec<u8>) {
+        self.pool.take(chain, out);
+        self.pool.trim();
     }
 
     /// Gives back table space that a burst left behind.

@@ -25,7 +25,7 @@ use crate::detect::{Finding, Judged, Verdict};
 use crate::memory::Budget;
 use crate::model::Model;
 use crate::otlp::{Batch, TraceId};
-use crate::output::{Outcome, Output, Packing, Parcel, Route, Stamp};
+use crate::output::{Outcome, Output, Packing, Route, Stamp};
 use crate::policy::KeptBy;
 use crate::stats::{Loss, Stats};
 
@@ -225,7 +225,7 @@ impl Engine {
 
         let mut store = self.store.lock();
         for ((route, _), packing) in packings {
-            packing.finish().into_iter().for_each(|parcel| store.outbox.push(route, parcel, now));
+            packing.finish().into_iter().for_each(|parcel| store.send(route, parcel, now));
         }
         store.counters.count_loss(Loss::Sampled, sampled);
         store.counters.count_loss(Loss::Shed, shed);
@@ -268,7 +268,7 @@ impl Engine {
 
     /// The next request that waits on `route`. It must be given back to [`Engine::release`].
     pub fn poll(&self, route: Route) -> Option<Output> {
-        let parcel: Parcel = self.store.lock().outbox.pop(route)?;
+        let parcel = self.store.lock().next_parcel(route)?;
         let output = Output::encode(&parcel, route);
         self.store.lock().outbox.exchange(&parcel, &output);
         Some(output)

@@ -7,7 +7,7 @@ use crate::buffer::{Arrival, Buffer, Cause, Due, PackedTrace, Round};
 use crate::config::Config;
 use crate::memory::Budget;
 use crate::otlp::Batch;
-use crate::output::{Outbox, Root};
+use crate::output::{Outbox, Parcel, Root, Route};
 use crate::policy::{KeptBy, Odds, Policy, Ruling};
 use crate::sampling::Reweight;
 use crate::stats::{Counters, Levels};
@@ -182,6 +182,19 @@ impl Store {
         while let Some(due) = self.buffer.take(end_of_time, None, round, |_, _| true) {
             (due.cause, due.cut_short) = (Cause::Complete, false);
         }
+    }
+
+    pub fn send(&mut self, route: Route, mut parcel: Parcel, now: u64) {
+        if self.closed {
+            parcel.park(&mut self.buffer);
+        }
+        self.outbox.push(route, parcel, now);
+    }
+
+    pub fn next_parcel(&mut self, route: Route) -> Option<Parcel> {
+        let mut parcel = self.outbox.pop(route)?;
+        parcel.unpark(&mut self.buffer);
+        Some(parcel)
     }
 
     /// Applies the policy to a scored trace, remembers the verdict and counts it.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::stamp::{self, Cuts, SPAN_OVERHEAD, Stamp};
-use crate::buffer::{self, PackedTrace, Renumbering, Shape};
+use crate::buffer::{self, Buffer, Chain, PackedTrace, Renumbering, Shape};
 use crate::otlp::{TraceId, field, wire};
 use crate::sampling::Reweight;
 
@@ -37,6 +37,8 @@ pub struct Parcel {
     pub(super) spans: usize,
     parts: Vec<Part>,
     records: Vec<u8>,
+    /// Where `records` are while they are parked.
+    parked: Option<Chain>,
     stamps: Vec<u8>,
     shapes: Vec<Arc<Shape>>,
     /// Shapes and headers are charged in full, though the buffer or another parcel may share them.
@@ -48,8 +50,21 @@ pub struct Parcel {
 impl Parcel {
     pub(super) fn bytes(&self) -> usize {
         let parts = self.parts.capacity() * size_of::<Part>();
-        let own = self.records.capacity() + self.stamps.capacity() + parts;
+        let records = self.parked.map_or(self.records.len(), |chain| chain.len());
+        let own = records + self.stamps.capacity() + parts;
         size_of::<Self>() + own + self.shared_bytes
+    }
+
+    /// Moves the spans back into the buffer's memory. At shutdown the whole buffer becomes output at
+    /// once, and its pages empty only at the end, so a copy would double what is resident.
+    pub fn park(&mut self, buffer: &mut Buffer) {
+        self.parked = Some(buffer.park(&std::mem::take(&mut self.records)));
+    }
+
+    pub fn unpark(&mut self, buffer: &mut Buffer) {
+        if let Some(chain) = self.parked.take() {
+            buffer.unpark(chain, &mut self.records);
+        }
     }
 
     /// The `ExportTraceServiceRequest`, with each resource and each of its scopes written once.

@@ -123,7 +123,7 @@ mod tests {
         let mut draw = |chance| rng.random::<f32>() + 0.8 * f32::from(rng.random_bool(chance));
         Scores {
             positives: (0..500).map(|_| draw(1.0)).collect(),
-            unlabelled: (0..10_000).map(|_| draw(prior)).collect(),
+            unlabelled: (0..50_000).map(|_| draw(prior)).collect(),
             labelled_share: 0.0,
         }
     }
