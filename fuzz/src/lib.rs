@@ -42,7 +42,7 @@ pub fn traffic(traces: u8) -> Batch {
         name: ["front", "cart", "query"][usize::from(id - 1)].into(),
         start_time_unix_nano: u64::from(trace) << 30,
         end_time_unix_nano: (u64::from(trace) << 30)
-            + (1 << if trace % 8 == 0 { 33 - id } else { 24 - id }),
+            + (1 << if trace.is_multiple_of(8) { 33 - id } else { 24 - id }),
         ..Span::default()
     };
     let spans = (1..=traces).flat_map(|trace| [1, 2, 3].map(|id| span(trace, id))).collect();

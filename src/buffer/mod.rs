@@ -275,8 +275,10 @@ impl Buffer {
 
     /// Appends what was parked to `out`.
     pub fn unpark(&mut self, chain: Chain, out: &mut Vec<u8>) {
-        self.pool.take(chain, out);
-        self.pool.trim();
+        if chain.len() > 0 {
+            self.pool.take(chain, out);
+            self.pool.trim();
+        }
     }
 
     /// Gives back table space that a burst left behind.

@@ -37,9 +37,9 @@ pub struct Parcel {
     pub(super) spans: usize,
     parts: Vec<Part>,
     records: Vec<u8>,
-    /// Where `records` are while they are parked.
-    parked: Option<Chain>,
     stamps: Vec<u8>,
+    /// Where `records` and `stamps` are while they are parked.
+    parked: [Chain; 2],
     shapes: Vec<Arc<Shape>>,
     /// Shapes and headers are charged in full, though the buffer or another parcel may share them.
     shared_bytes: usize,
@@ -50,21 +50,22 @@ pub struct Parcel {
 impl Parcel {
     pub(super) fn bytes(&self) -> usize {
         let parts = self.parts.capacity() * size_of::<Part>();
-        let records = self.parked.map_or(self.records.len(), |chain| chain.len());
-        let own = records + self.stamps.capacity() + parts;
+        let parked: usize = self.parked.iter().map(Chain::len).sum();
+        let own = self.records.len() + self.stamps.len() + parked + parts;
         size_of::<Self>() + own + self.shared_bytes
     }
 
     /// Moves the spans back into the buffer's memory. At shutdown the whole buffer becomes output at
     /// once, and its pages empty only at the end, so a copy would double what is resident.
     pub fn park(&mut self, buffer: &mut Buffer) {
-        self.parked = Some(buffer.park(&std::mem::take(&mut self.records)));
+        let park = |bytes: &mut Vec<u8>| buffer.park(&std::mem::take(bytes));
+        self.parked = [&mut self.records, &mut self.stamps].map(park);
     }
 
     pub fn unpark(&mut self, buffer: &mut Buffer) {
-        if let Some(chain) = self.parked.take() {
-            buffer.unpark(chain, &mut self.records);
-        }
+        let [records, stamps] = std::mem::take(&mut self.parked);
+        buffer.unpark(records, &mut self.records);
+        buffer.unpark(stamps, &mut self.stamps);
     }
 
     /// The `ExportTraceServiceRequest`, with each resource and each of its scopes written once.
@@ -204,6 +205,8 @@ impl Packing {
         if parcel.spans > 0 {
             parcel.tenant = self.tenant.clone();
             parcel.records.shrink_to_fit();
+            parcel.stamps.shrink_to_fit();
+            parcel.parts.shrink_to_fit();
             self.closed.push(parcel);
         }
     }
