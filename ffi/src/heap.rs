@@ -17,6 +17,7 @@ pub struct Trimmer {
 
 impl Trimmer {
     pub fn new() -> Self {
+        fix_thresholds();
         Self { last: Mutex::new(Instant::now()) }
     }
 
@@ -31,6 +32,18 @@ impl Trimmer {
 impl Drop for Trimmer {
     fn drop(&mut self) {
         trim();
+    }
+}
+
+/// A trim leaves the top of each arena alone. That shrinks only past a threshold, which glibc
+/// raises to as much as 64 MiB once a large table is freed, unless it has been set.
+fn fix_thresholds() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for threshold in [libc::M_TRIM_THRESHOLD, libc::M_MMAP_THRESHOLD] {
+        /// Above what a request or a round allocates, so that those cost no system call.
+        const BYTES: i32 = 4 << 20;
+        // SAFETY: it changes only when the allocator asks the system for memory, or returns it.
+        unsafe { libc::mallopt(threshold, BYTES) };
     }
 }
 
