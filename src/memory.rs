@@ -16,11 +16,11 @@ pub struct Budget {
     pub verdicts: usize,
     /// The tables of the rate limits.
     pub limits: usize,
-    /// Traces are decided in rounds of about this size.
+    /// Traces are decided in rounds of about this size, up to three at a time.
     pub round: usize,
     /// A larger trace is decided at once, and the rest of it follows as late spans.
     pub trace_bytes: usize,
-    /// The same by count, since scoring needs a few hundred bytes for each span.
+    /// The same by count, since scoring needs nearly a kilobyte for each span.
     pub trace_spans: usize,
 }
 

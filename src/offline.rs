@@ -67,7 +67,7 @@ impl Totals {
 /// decisions. Results lag behind pushes, so pass the same two to every call.
 pub struct Session {
     engine: Engine,
-    ahead: VecDeque<(u64, Batch)>,
+    ahead: VecDeque<(u64, Batch<'static>)>,
     now: u64,
     max_wait: u64,
     out_of_order_spans: u64,
@@ -94,7 +94,7 @@ impl Session {
     ) -> Result<(), ScanError> {
         let batch = Batch::scan(request)?;
         if !batch.is_empty() {
-            self.ahead.push_back((batch.latest_end().min(END_OF_TIME), batch));
+            self.ahead.push_back((batch.latest_end().min(END_OF_TIME), batch.into_owned()));
         }
         let spans_after_first = |ahead: &VecDeque<(_, Batch)>| -> usize {
             ahead.iter().skip(1).map(|(_, batch)| batch.len()).sum()

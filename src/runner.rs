@@ -14,9 +14,9 @@ use crate::output::{Outcome, Output, Route};
 
 /// A trace may wait this long past its time, so that rounds are large enough to be cheap.
 const GATHER: u64 = 40_000_000;
-/// Waking the workers costs more than a small round does. They are called on for a full round, and
-/// after one that took this long.
-const SLOW_ROUND: u64 = 15_000_000;
+/// Waking the workers costs more than a round or two. They are called on once the decider has been
+/// busy this long, and for the round after.
+const BUSY: u64 = 15_000_000;
 const NEVER: u64 = u64::MAX;
 
 /// Wakes threads that wait for a condition kept elsewhere.
@@ -60,27 +60,32 @@ impl Shared {
     }
 
     fn run(&self, workers: Option<&ThreadPool>) {
-        let mut was_slow = false;
+        let announce = || self.output.iter().for_each(Signal::notify);
+        let (mut awake_since, mut is_busy) = (self.now(), false);
         while !self.engine.is_finished() {
-            let started = self.now();
             let stepped = guarded(|| {
-                let is_full = self.engine.collect(started);
-                let decide = || self.engine.decide(self.now(), &|_, _| (), &mut |_, ()| ());
-                workers
-                    .filter(|_| is_full || was_slow)
-                    .map_or_else(decide, |all| all.install(decide));
+                let is_full = self.engine.collect(self.now());
+                match workers.filter(|_| is_busy) {
+                    Some(all) => {
+                        all.install(|| self.engine.decide_backlog(&|| self.now(), &announce))
+                    }
+                    None => _ = self.engine.decide(self.now(), &|_, _| (), &mut |_, ()| ()),
+                }
                 is_full
             });
-            was_slow = self.now() - started > SLOW_ROUND;
-            self.output.iter().for_each(Signal::notify);
+            is_busy = self.now() - awake_since > BUSY;
+            announce();
             match stepped {
                 Ok(true) => {}
-                Ok(false) => self.sleep(),
+                Ok(false) => {
+                    self.sleep();
+                    awake_since = self.now();
+                }
                 Err(message) => self.engine.count_failure(&message),
             }
         }
         self.finished.store(true, SeqCst);
-        self.output.iter().for_each(Signal::notify);
+        announce();
     }
 
     fn sleep(&self) {

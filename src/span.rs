@@ -1,5 +1,7 @@
 //! What detection reads of a span, borrowed from the bytes that the buffer holds.
 
+use std::sync::OnceLock;
+
 /// The service that sent a span. Namespaces and environments have separate baselines.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Service {
@@ -63,6 +65,9 @@ pub struct Span<'a> {
     pub http_status: u16,
     /// Who sent it.
     pub service: &'a Service,
+    /// Where detection may leave what it made of the service, name and route, for all spans that
+    /// share those.
+    pub operation_key: Option<&'a OnceLock<u64>>,
 }
 
 impl Span<'_> {

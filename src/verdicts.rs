@@ -1,6 +1,7 @@
 //! Remembers what was decided, for the spans that come late. A verdict takes 14 bytes.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
@@ -131,6 +132,13 @@ impl Verdicts {
         let hash = self.hasher.hash_one((u128::from_ne_bytes(*id), tenant));
         let [shard, _, key @ ..] = hash.to_le_bytes();
         (shard.into(), key)
+    }
+
+    /// Brings the place where a trace's verdict is looked for into the cache.
+    #[inline]
+    pub fn prefetch(&self, tenant: u64, id: &TraceId) {
+        let (index, key) = self.locate(tenant, id);
+        black_box(self.shards[index].table.iter_hash(table_hash(key)));
     }
 
     pub fn get(&self, tenant: u64, id: &TraceId, now: u64) -> Option<Remembered> {

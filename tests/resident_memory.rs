@@ -35,8 +35,8 @@ fn assert_memory_levels_off(traces: u64, max_memory_mib: usize) {
         });
         let scope_spans = vec![ScopeSpans { spans: spans.collect(), ..Default::default() }];
         let resource_spans = vec![ResourceSpans { scope_spans, ..Default::default() }];
-        let batch = Batch::scan(&TracesData { resource_spans }.encode_to_vec()).unwrap();
-        engine.push(b"", &batch, &[], now).unwrap();
+        let request = TracesData { resource_spans }.encode_to_vec();
+        engine.push(b"", &Batch::scan(&request).unwrap(), &[], now).unwrap();
         while engine.step(now) {}
         while let Some(output) = engine.poll(Route::Kept) {
             engine.release(output, Outcome::Delivered);

@@ -3,6 +3,7 @@
 //! `cargo bench --bench engine -- stages/simulated` runs a part. `ODDTRACE_BENCH_MODEL` names a
 //! model file to use in place of the built-in one.
 
+mod detection;
 mod pipeline;
 mod workload;
 
@@ -54,7 +55,7 @@ fn stages(criterion: &mut Criterion, name: &str, workload: &Workload) {
             now += pipeline.push(*tenant, request, now) as u64 * 1000;
         }
         let started = Instant::now();
-        pipeline.catch_up(u64::MAX / 2);
+        pipeline.drain();
         started.elapsed()
     };
     bench(&mut group, "one_worker", 1, drain);
@@ -63,6 +64,15 @@ fn stages(criterion: &mut Criterion, name: &str, workload: &Workload) {
     let stats = Pipeline::new(&config(Mode::Sample)).run(workload).engine.stats();
     group.throughput(Throughput::Elements(stats.sum("traces_scored", &[]) as u64));
     bench(&mut group, "per_trace", 1, || times(Mode::Sample)[Stage::Decide as usize]);
+}
+
+fn detection(criterion: &mut Criterion, name: &str, workload: &Workload) {
+    let operations = detection::Operations::of(workload);
+    let traces = operations.traces();
+    let model = config(Mode::Sample).load_model().expect("a usable model");
+    let mut group = criterion.benchmark_group(format!("detection/{name}"));
+    group.throughput(Throughput::Elements(traces.len() as u64));
+    bench(&mut group, "per_trace", 1, || detection::time(model.clone(), &traces));
 }
 
 fn width(criterion: &mut Criterion) {
@@ -101,6 +111,7 @@ fn main() {
     for (name, rate) in [("boutique-a", 120_000), ("otel-demo", 50_000)] {
         if let Some(workload) = Workload::recorded(name, rate) {
             stages(criterion, name, &workload);
+            detection(criterion, name, &workload);
         }
     }
     width(criterion);

@@ -63,14 +63,19 @@ impl Pipeline {
         loop {
             let is_full = self.timed(Stage::Collect, |engine| engine.collect(now));
             self.timed(Stage::Decide, |engine| engine.decide(now, &|_, _| (), &mut |_, ()| ()));
-            self.timed(Stage::Encode, |engine| {
-                while let Some(output) = engine.poll(Route::Kept) {
-                    engine.release(output, Outcome::Delivered);
-                }
-            });
+            self.timed(Stage::Encode, deliver);
             if !is_full {
                 break;
             }
+        }
+    }
+
+    /// Decides and delivers all that is buffered, as the runner does when it is behind.
+    pub fn drain(&self) {
+        let end_of_time = || u64::MAX / 2;
+        while self.engine.next_due().is_some() {
+            self.engine.collect(end_of_time());
+            self.engine.decide_backlog(&end_of_time, &|| deliver(&self.engine));
         }
     }
 
@@ -94,5 +99,11 @@ impl Pipeline {
         let stats = self.engine.stats();
         assert_eq!((stats.sum("spans_held", &[]), stats.scoring_failures), (0.0, 0));
         self
+    }
+}
+
+fn deliver(engine: &Engine) {
+    while let Some(output) = engine.poll(Route::Kept) {
+        engine.release(output, Outcome::Delivered);
     }
 }

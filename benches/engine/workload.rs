@@ -11,8 +11,8 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Tra
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_128;
 
-/// A recording is cut off after this many spans.
-const MAX_SPANS: usize = 1_000_000;
+/// A recording is cut off after this many spans, or repeated until it has them.
+const MAX_SPANS: usize = 500_000;
 
 pub struct Workload {
     /// Each request with its tenant.
@@ -50,10 +50,25 @@ impl Workload {
             let (len, after) = rest.split_first_chunk()?;
             let request;
             (request, rest) = after.split_at(u32::from_be_bytes(*len) as usize);
-            Some((0, request.to_vec()))
+            Some(request)
         });
-        Some(Self::new(rate, requests))
+        let once: Vec<&[u8]> = requests.collect();
+        let laps = (0..).flat_map(|lap| once.iter().map(move |request| (0, in_lap(request, lap))));
+        Some(Self::new(rate, laps))
     }
+}
+
+/// The request with other trace ids and later times for each lap.
+fn in_lap(request: &[u8], lap: u8) -> Vec<u8> {
+    const HOUR: u64 = 3_600_000_000_000;
+    let mut traces = TracesData::decode(request).expect("a valid request");
+    let scopes = traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans);
+    for span in scopes.flat_map(|scope| &mut scope.spans) {
+        span.trace_id.iter_mut().for_each(|byte| *byte ^= lap);
+        span.start_time_unix_nano += u64::from(lap) * HOUR;
+        span.end_time_unix_nano += u64::from(lap) * HOUR;
+    }
+    traces.encode_to_vec()
 }
 
 /// Uniform traffic, in which one dimension at a time can be pushed to an extreme.

@@ -34,7 +34,7 @@ pub fn pass(engine: &Engine, batch: &Batch, minute: u64) -> Vec<u8> {
 }
 
 /// Three-span traces, every eighth of them slow.
-pub fn traffic(traces: u8) -> Batch {
+pub fn traffic(traces: u8) -> Batch<'static> {
     let span = |trace: u8, id: u8| Span {
         trace_id: vec![trace; 16],
         span_id: vec![id; 8],
@@ -48,7 +48,8 @@ pub fn traffic(traces: u8) -> Batch {
     let spans = (1..=traces).flat_map(|trace| [1, 2, 3].map(|id| span(trace, id))).collect();
     let scope_spans = vec![ScopeSpans { spans, ..Default::default() }];
     let resource_spans = vec![ResourceSpans { scope_spans, ..Default::default() }];
-    Batch::scan(&TracesData { resource_spans }.encode_to_vec()).expect("a valid request")
+    let request = TracesData { resource_spans }.encode_to_vec();
+    Batch::scan(&request).expect("a valid request").into_owned()
 }
 
 /// A valid input with `edits` made to it, so that no corpus is needed to get past the first

@@ -1,6 +1,6 @@
 //! A simulated trace, and the truth about it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use oddtrace_core::span::{self, Kind, Span, Trace};
 
@@ -25,12 +25,16 @@ pub struct SimTrace {
 pub(crate) struct Catalog {
     pub system: System,
     pub senders: Vec<span::Service>,
+    /// By endpoint and sender: for the span that serves, and for the one that calls.
+    operation_keys: Vec<Vec<[OnceLock<u64>; 2]>>,
 }
 
 impl Catalog {
     pub fn new(system: System) -> Self {
         let senders = system.services.iter().map(|it| span::Service::new(&it.name, "", ""));
-        Self { senders: senders.collect(), system }
+        let by_sender = vec![Default::default(); system.services.len()];
+        let operation_keys = vec![by_sender; system.endpoints.len()];
+        Self { senders: senders.collect(), operation_keys, system }
     }
 
     /// A record as a back end sees it.
@@ -51,6 +55,9 @@ impl Catalog {
             error: detailed && record.status >= if calling { 400 } else { 500 },
             http_status: if http { record.status } else { 0 },
             service: &self.senders[record.service],
+            operation_key: Some(
+                &self.operation_keys[record.endpoint][record.service][usize::from(calling)],
+            ),
         }
     }
 }

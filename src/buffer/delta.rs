@@ -120,8 +120,14 @@ fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 
 #[inline]
 fn common_suffix(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
-    let whole = 8 * words.take_while(|(a, b)| a == b).count();
-    let (a, b) = (&a[..a.len() - whole], &b[..b.len() - whole]);
-    whole + a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
+    let mut len = 0;
+    for (a, b) in a.as_rchunks().1.iter().rev().zip(b.as_rchunks().1.iter().rev()) {
+        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+        if difference != 0 {
+            return len + difference.leading_zeros() as usize / 8;
+        }
+        len += a.len();
+    }
+    let (a, b) = (&a[..a.len() - len], &b[..b.len() - len]);
+    len + a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
 }

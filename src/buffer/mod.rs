@@ -15,6 +15,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use smallvec::SmallVec;
 
 pub use self::held::{Arrival, Held, TenantId};
 use self::packed::Packer;
@@ -35,8 +36,8 @@ const LATE_STEP: u64 = 20_000_000;
 /// What a trace costs in the table and the queue, when both have just doubled.
 const TRACE_COST: usize = (size_of::<Held>() + 1) * 16 / 7 + 2 * size_of::<Place>();
 
-/// The most traces that are fetched into the cache ahead of their turn.
-const PREFETCH_TRACES: usize = 512;
+/// Spans whose traces are fetched into the cache together, ahead of their turn.
+const PREFETCH_SPANS: usize = 128;
 
 pub struct Buffer {
     idle: u64,
@@ -104,22 +105,25 @@ impl Buffer {
         rules: &[u16],
         now: u64,
         was_decided: impl Fn(&TraceId) -> bool,
+        prefetch_verdict: impl Fn(&TraceId),
     ) {
-        // Loads that do not depend on each other miss the cache side by side, where the loop below
-        // would wait for each in turn.
-        for run in batch.spans.chunk_by(|a, b| a.trace_id == b.trace_id).take(PREFETCH_TRACES) {
-            match self.find(tenant, &run[0].trace_id) {
-                Some(held) => self.pool.prefetch_end(held.chain),
-                None => _ = black_box(was_decided(&run[0].trace_id)),
-            }
-        }
+        let mut prefetched = 0;
         for groups in batch.groups.chunk_by(|a, b| a.resource == b.resource) {
             let resource = self.shapes.resource(batch.bytes(groups[0].resource));
             for group in groups {
                 let scope = self.shapes.scope(batch.bytes(group.scope));
                 let mut rules = rules.get(group.spans.clone()).unwrap_or_default();
-                let spans = &batch.spans[group.spans.clone()];
-                for spans in spans.chunk_by(|a, b| a.trace_id == b.trace_id) {
+                let mut done = group.spans.start;
+                for spans in runs(&batch.spans[group.spans.clone()]) {
+                    if done >= prefetched {
+                        prefetched = batch.len().min(done + PREFETCH_SPANS);
+                        self.prefetch_ends(
+                            tenant,
+                            &batch.spans[done..prefetched],
+                            &prefetch_verdict,
+                        );
+                    }
+                    done += spans.len();
                     let rules = rules.split_off(..spans.len()).unwrap_or_default();
                     let run = Run { batch, resource: &resource, scope: &scope, spans, rules };
                     self.insert_run(tenant, &run, now, &was_decided);
@@ -130,9 +134,11 @@ impl Buffer {
         self.packer.trim();
     }
 
-    #[inline]
-    fn find(&self, tenant: TenantId, id: &TraceId) -> Option<&Held> {
-        self.traces.find(hash(&self.hasher, tenant, id), |held| held.is(tenant, id))
+    /// Brings into the cache what inserting `spans` will touch.
+    fn prefetch_ends(&self, tenant: TenantId, spans: &[Scanned], verdict: impl Fn(&TraceId)) {
+        let hashes = runs(spans).map(|run| hash(&self.hasher, tenant, &run[0].trace_id));
+        prefetch(&self.traces, hashes).for_each(|held| self.pool.prefetch_end(held.chain));
+        runs(spans).for_each(|run| verdict(&run[0].trace_id));
     }
 
     #[inline]
@@ -239,15 +245,11 @@ impl Buffer {
 
     fn pop(&mut self, from_rootless: bool) -> Option<Place> {
         let queue = if from_rootless { &mut self.rootless } else { &mut self.active };
-        let soon = queue.preview().take(PREFETCH_TRACES).filter_map(
-            |&Place { due, id, tenant, .. }| {
-                let held = self
-                    .traces
-                    .find(hash(&self.hasher, tenant, &id), |held| held.is(tenant, &id))?;
-                (held.due == due).then_some(held.chain)
-            },
-        );
-        self.pool.prefetch(soon.collect());
+        if let soon @ [latest, ..] = queue.preview() {
+            let hashes = soon.iter().map(|place| hash(&self.hasher, place.tenant, &place.id));
+            let due = prefetch(&self.traces, hashes).filter(|held| held.due <= latest.due);
+            self.pool.prefetch(due.map(|held| held.chain).collect());
+        }
         queue.pop()
     }
 
@@ -293,11 +295,30 @@ impl Buffer {
 
 /// Neighbouring spans of one trace in a batch.
 struct Run<'a> {
-    batch: &'a Batch,
+    batch: &'a Batch<'a>,
     resource: &'a Arc<Resource>,
     scope: &'a Arc<Scope>,
     spans: &'a [Scanned],
     rules: &'a [u16],
+}
+
+/// The traces that probably have these hashes, brought into the cache. No loop here branches on
+/// what it fetches, so its misses overlap, where plain lookups would wait for each in turn.
+fn prefetch(
+    traces: &HashTable<Held>,
+    hashes: impl Iterator<Item = u64>,
+) -> impl Iterator<Item = &Held> {
+    let hashes: SmallVec<[u64; PREFETCH_SPANS]> = hashes.collect();
+    hashes.iter().for_each(|&hash| _ = black_box(traces.iter_hash(hash)));
+    let found = hashes.iter().filter_map(|&hash| traces.iter_hash(hash).next());
+    let found: SmallVec<[&Held; PREFETCH_SPANS]> = found.collect();
+    found.iter().for_each(|held| _ = black_box((held.id[0], held.due, held.tenant)));
+    found.into_iter()
+}
+
+#[inline]
+fn runs(spans: &[Scanned]) -> impl Iterator<Item = &[Scanned]> {
+    spans.chunk_by(|a, b| a.trace_id == b.trace_id)
 }
 
 #[inline]

@@ -101,7 +101,7 @@ impl<'a> Record<'a> {
         self.delta.map_or(shape.template.len(), delta::decoded_len)
     }
 
-    /// Appends the span's fields other than ids, name, kind and times, as they arrived.
+    /// Appends the span's fields other than ids, name, kind, flags and times, as they arrived.
     pub fn write_tail(&self, shape: &Shape, out: &mut Vec<u8>) {
         match self.delta {
             Some(delta) => delta::decode(&shape.template, delta, out),
@@ -163,6 +163,7 @@ impl Trace for PackedTrace<'_> {
             error: shape.error,
             http_status: shape.http_status,
             service: &shape.resource.parsed,
+            operation_key: Some(&shape.operation_key),
         })
     }
 

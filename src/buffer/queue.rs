@@ -1,7 +1,7 @@
 //! Traces in the order in which they fall due.
 //!
 //! One large heap would miss the cache at every level. So places lie unsorted in slices of time,
-//! and only the earliest slice is made a heap.
+//! and only the earliest slice is sorted.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -11,6 +11,8 @@ use crate::otlp::TraceId;
 
 /// A slice is 2^23 ns long: 8 ms, or about a hundred traces at a high rate.
 const SLICE_BITS: u32 = 23;
+/// Places that are shown ahead of their turn at a time.
+const PREVIEW: usize = 128;
 
 /// A trace's place in the order of decisions. A new span leaves it where it is; it is moved back
 /// when it comes up too soon.
@@ -24,56 +26,70 @@ pub struct Place {
 
 #[derive(Default)]
 pub struct Queue {
-    /// All places in `open_slice` and before it. It is empty only if `later` is.
-    front: BinaryHeap<Reverse<Place>>,
+    /// The places that `open_slice` had when it was opened, with the earliest at the end.
+    opened: Vec<Place>,
+    /// How many of them have not been previewed.
+    unseen: usize,
+    /// Those that have come since, for that slice or an earlier one.
+    newcomers: BinaryHeap<Reverse<Place>>,
     open_slice: u64,
-    later: BTreeMap<u64, Vec<Reverse<Place>>>,
+    /// Empty if both of the others are.
+    later: BTreeMap<u64, Vec<Place>>,
     later_capacity: usize,
-    is_fresh: bool,
 }
 
 impl Queue {
     pub fn bytes(&self) -> usize {
         const SLICE_OVERHEAD: usize = 80;
-        let places = self.front.capacity() + self.later_capacity;
+        let places = self.opened.capacity() + self.newcomers.capacity() + self.later_capacity;
         places * size_of::<Place>() + self.later.len() * SLICE_OVERHEAD
     }
 
     pub fn peek(&self) -> Option<&Place> {
-        self.front.peek().map(|place| &place.0)
+        match (self.opened.last(), self.newcomers.peek()) {
+            (Some(opened), Some(Reverse(newcomer))) => Some(opened.min(newcomer)),
+            (opened, newcomer) => opened.or(newcomer.map(|place| &place.0)),
+        }
     }
 
     pub fn push(&mut self, place: Place) {
         let slice = place.due >> SLICE_BITS;
-        if self.front.is_empty() {
+        if self.peek().is_none() {
             self.open_slice = slice;
         }
         if slice <= self.open_slice {
-            return self.front.push(Reverse(place));
+            return self.newcomers.push(Reverse(place));
         }
         let places = match self.later.last_entry() {
             Some(last) if *last.key() == slice => last.into_mut(),
             _ => self.later.entry(slice).or_default(),
         };
         self.later_capacity -= places.capacity();
-        places.push(Reverse(place));
+        places.push(place);
         self.later_capacity += places.capacity();
     }
 
     pub fn pop(&mut self) -> Option<Place> {
-        let Reverse(place) = self.front.pop()?;
-        if self.front.is_empty() {
-            let (slice, places) = self.later.pop_first().unwrap_or_default();
-            self.later_capacity -= places.capacity();
-            (self.open_slice, self.front, self.is_fresh) = (slice, places.into(), true);
+        let place = *self.peek()?;
+        if self.opened.pop_if(|last| *last == place).is_none() {
+            self.newcomers.pop();
+        }
+        if self.peek().is_none() {
+            (self.open_slice, self.opened) = self.later.pop_first().unwrap_or_default();
+            self.later_capacity -= self.opened.capacity();
+            self.opened.sort_unstable_by(|a, b| b.cmp(a));
+            (self.unseen, self.newcomers) = (self.opened.len(), BinaryHeap::new());
         }
         Some(place)
     }
 
-    /// The places that come next, in no order; only the first time it is asked about them.
-    pub fn preview(&mut self) -> impl Iterator<Item = &Place> {
-        let fresh = std::mem::take(&mut self.is_fresh).then_some(self.front.as_slice());
-        fresh.unwrap_or_default().iter().map(|place| &place.0)
+    /// Some of the places that come next, once those of the last preview are gone.
+    pub fn preview(&mut self) -> &[Place] {
+        if self.opened.len() > self.unseen {
+            return &[];
+        }
+        self.unseen = self.opened.len().saturating_sub(PREVIEW);
+        &self.opened[self.unseen..]
     }
 }
 

@@ -1,7 +1,7 @@
 //! What spans have in common, held once for as long as a buffered span needs it.
 
-use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -75,8 +75,10 @@ pub struct Shape {
     pub name: Box<[u8]>,
     pub route: Box<[u8]>,
     pub kind: i32,
+    pub flags: u32,
     pub error: bool,
     pub http_status: u16,
+    pub operation_key: OnceLock<u64>,
     /// The tail of the first such span. Others hold only how theirs differs.
     pub template: Box<[u8]>,
 }
@@ -146,8 +148,10 @@ impl Shapes {
                 name: Box::default(),
                 route: Box::default(),
                 kind: 0,
+                flags: 0,
                 error: false,
                 http_status: 0,
+                operation_key: OnceLock::new(),
                 template: Box::default(),
             }),
             bytes: 0,
@@ -186,13 +190,20 @@ impl Shapes {
         batch: &Batch,
     ) -> u32 {
         let (name, route) = (batch.bytes(span.name), batch.bytes(span.route));
-        let plain = (span.kind, span.error, span.http_status);
-        let hash = self.hasher.hash_one((resource.hash, scope.hash, plain, name, route));
+        let plain = (span.kind, span.flags, span.error, span.http_status);
+        let mut hasher = self.hasher.build_hasher();
+        (resource.hash ^ scope.hash.rotate_left(1), span.flags, span.kind).hash(&mut hasher);
+        hasher.write(name);
+        (span.http_status, span.error).hash(&mut hasher);
+        if !route.is_empty() {
+            hasher.write(route);
+        }
+        let hash = hasher.finish();
         let known = self.index.find(hash, |&number| {
             let shape = &self.list[number as usize];
             Arc::ptr_eq(&shape.resource, resource)
                 && Arc::ptr_eq(&shape.scope, scope)
-                && (shape.kind, shape.error, shape.http_status) == plain
+                && (shape.kind, shape.flags, shape.error, shape.http_status) == plain
                 && same(&shape.name, name)
                 && same(&shape.route, route)
         });
@@ -203,8 +214,10 @@ impl Shapes {
                 name: name.into(),
                 route: route.into(),
                 kind: span.kind,
+                flags: span.flags,
                 error: span.error,
                 http_status: span.http_status,
+                operation_key: OnceLock::new(),
                 template: batch.bytes(span.tail).into(),
             };
             self.insert(shape, hash)

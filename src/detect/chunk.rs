@@ -2,10 +2,15 @@
 
 use std::ops::Range;
 
-use super::baseline::{Baselines, CallId, TOP};
-use super::operations::{OVERFLOW, OperationId, Operations};
-use crate::graph::{Builder, Node};
+use super::baseline::{CallId, Evidence, Times};
+use super::operations::{OVERFLOW, OperationId, key_of};
+use crate::graph::{Builder, Forest, Node};
 use crate::span::Trace;
+
+/// Up to this many siblings, comparing all pairs is quicker than sorting.
+const FEW_SIBLINGS: usize = 16;
+/// Few traces have more.
+const USUAL_SPANS: usize = 128;
 
 /// What ties a node to the baselines.
 #[derive(Debug, Clone, Copy)]
@@ -19,105 +24,92 @@ pub(super) struct Tie {
     pub shape: u64,
     /// How many siblings have this operation; 0 on all of them but the first.
     pub repeats: u32,
-    /// Where the call's shard puts the evidence.
-    pub evidence: u32,
 }
 
 /// What is known of a trace as a whole before it is scored.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Outline {
-    pub nodes: Range<usize>,
-    /// Whether every operation and call in it is known.
-    pub tied: bool,
     pub partial: bool,
     pub hung: bool,
-    /// Data-clock seconds.
-    pub second: u64,
+    /// Whether any of its calls has enough history to be judged.
+    pub warm: bool,
+    /// The node that is an example of a call's drift.
+    pub drifted: Option<usize>,
 }
 
-/// One worker's share of a round.
+/// As many traces as a worker takes at a time.
 #[derive(Debug, Default)]
 pub(super) struct Chunk {
+    /// These two have an item for each trace, and the others one for each node.
+    pub traces: Vec<Range<usize>>,
     pub outlines: Vec<Outline>,
     pub nodes: Vec<Node>,
     pub ties: Vec<Tie>,
+    pub times: Vec<Times>,
+    pub evidence: Vec<Evidence>,
     builder: Builder,
-    name: String,
-    siblings: Vec<(OperationId, u32)>,
+    siblings: Vec<(u64, u32)>,
 }
 
 impl Chunk {
-    /// Builds the graphs, and ties those that hold nothing new.
-    pub fn fill<T: Trace>(&mut self, traces: &[T], operations: &Operations, baselines: &Baselines) {
+    /// Works out all that takes no history: the graphs, and the keys of their operations.
+    pub fn fill<T: Trace>(&mut self, traces: &[T]) {
+        self.traces.clear();
         self.outlines.clear();
         self.nodes.clear();
         self.ties.clear();
-        let mut spans = Vec::new();
+        self.times.clear();
+        self.evidence.clear();
+        let mut spans = Vec::with_capacity(USUAL_SPANS);
         for trace in traces {
             spans.clear();
-            spans.extend(trace.spans());
+            trace.spans().for_each(|span| spans.push(span));
             let first = self.nodes.len();
             self.builder.build(&spans, &mut self.nodes);
-            let nodes = first..self.nodes.len();
+            let keys = self.nodes[first..].iter().map(|node| key_of(&spans[node.span as usize]));
+            self.ties.extend(keys.map(Tie::new));
+            self.find_shapes(first..self.nodes.len());
+            self.traces.push(first..self.nodes.len());
+            self.outlines.push(Outline { partial: trace.cut_short(), ..Outline::default() });
+        }
+        self.times.extend(self.nodes.iter().map(Times::of));
+    }
 
-            let mut tied = true;
-            self.ties.extend(self.nodes[nodes.clone()].iter().map(|node| {
-                let found = operations.find(&spans[node.span as usize], &mut self.name);
-                tied &= found.is_some();
-                Tie::new(found.unwrap_or(OVERFLOW), operations)
-            }));
-            tied = tied
-                && self.tie_calls(nodes.clone(), |parent, tie| baselines.find((parent, tie.key)));
-            self.outlines.push(Outline {
-                nodes,
-                tied,
-                partial: trace.cut_short(),
-                ..Outline::default()
-            });
+    /// Fills in the shape and the repeats of a trace's nodes, from their keys.
+    pub fn find_shapes(&mut self, trace: Range<usize>) {
+        let (nodes, ties) = (&self.nodes[trace.clone()], &mut self.ties[trace]);
+        for (index, node) in nodes.iter().enumerate() {
+            ties[index].shape = count_repeats(&mut ties[node.children()], &mut self.siblings);
         }
     }
 
-    /// Fills in each node's call, shape and repeats. Returns whether every call was found.
-    pub fn tie_calls(
-        &mut self,
-        range: Range<usize>,
-        mut call: impl FnMut(u64, &Tie) -> Option<CallId>,
-    ) -> bool {
-        let (nodes, ties) = (&self.nodes[range.clone()], &mut self.ties[range]);
-        let mut found = true;
-        for (index, node) in nodes.iter().enumerate() {
-            let parent = node.parent().map_or(TOP, |parent| ties[parent].key);
-            ties[index].call = call(parent, &ties[index]);
-            found &= ties[index].call.is_some();
-            ties[index].shape = match node.child_count {
-                0 => 0,
-                1 => {
-                    let only = &mut ties[node.first_child as usize];
-                    only.repeats = 1;
-                    only.key
-                }
-                _ => count_repeats(&mut ties[node.children()], &mut self.siblings),
-            };
-        }
-        found
+    pub fn forest(&self) -> Forest<'_> {
+        Forest { nodes: &self.nodes, traces: &self.traces }
     }
 }
 
 impl Tie {
-    pub fn new(operation: OperationId, operations: &Operations) -> Self {
-        let key = operations.get(operation).key();
-        Self { operation, key, call: None, shape: 0, repeats: 0, evidence: 0 }
+    pub fn new(key: u64) -> Self {
+        Self { operation: OVERFLOW, key, call: None, shape: 0, repeats: 0 }
     }
 }
 
 /// Sets the siblings' `repeats`, and returns their shape.
-fn count_repeats(siblings: &mut [Tie], sorted: &mut Vec<(OperationId, u32)>) -> u64 {
+#[inline]
+fn count_repeats(siblings: &mut [Tie], sorted: &mut Vec<(u64, u32)>) -> u64 {
+    if siblings.len() <= FEW_SIBLINGS {
+        return (0..siblings.len()).fold(0, |shape: u64, at| {
+            let key = siblings[at].key;
+            let first = siblings[..at].iter().position(|earlier| earlier.key == key).unwrap_or(at);
+            siblings[first].repeats += 1;
+            shape.wrapping_add(if first == at { key } else { 0 })
+        });
+    }
     sorted.clear();
-    sorted.extend(siblings.iter().map(|tie| tie.operation).zip(0..));
+    sorted.extend(siblings.iter().map(|tie| tie.key).zip(0..));
     sorted.sort_unstable();
     sorted.chunk_by(|a, b| a.0 == b.0).fold(0, |shape: u64, same| {
-        let first = &mut siblings[same[0].1 as usize];
-        first.repeats = same.len() as u32;
-        shape.wrapping_add(first.key)
+        siblings[same[0].1 as usize].repeats = same.len() as u32;
+        shape.wrapping_add(same[0].0)
     })
 }

@@ -7,19 +7,20 @@ const LONGEST_NAME: usize = 160;
 /// Folding reads no further than this, so a huge name costs no more than a long one.
 const LONGEST_INPUT: usize = 1024;
 
-/// Writes the operation name of a span into `out`.
-pub(super) fn fold(name: &[u8], route: &[u8], out: &mut String) {
-    out.clear();
-    fold_text(name, out);
+/// The operation name of a span.
+pub(super) fn fold(name: &[u8], route: &[u8]) -> String {
+    let mut out = String::with_capacity(LONGEST_NAME);
+    fold_text(name, &mut out);
     if takes_route(name, route) {
         out.push(' ');
-        fold_text(route, out);
+        fold_text(route, &mut out);
     }
     out.truncate(out.floor_char_boundary(LONGEST_NAME));
+    out
 }
 
 /// Whether the name is only an HTTP method, and the route says the rest.
-pub(super) fn takes_route(name: &[u8], route: &[u8]) -> bool {
+fn takes_route(name: &[u8], route: &[u8]) -> bool {
     !route.is_empty() && name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b' ')
 }
 
@@ -137,9 +138,7 @@ mod tests {
     use super::*;
 
     fn folded(name: &[u8], route: &str) -> String {
-        let mut out = String::new();
-        fold(name, route.as_bytes(), &mut out);
-        out
+        fold(name, route.as_bytes())
     }
 
     #[test]

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use super::baseline::{Evidence, SHARDS, milliseconds};
-use super::chunk::{Chunk, Outline, Tie};
+use super::FEATURES;
+use super::baseline::Evidence;
+use super::chunk::Tie;
 use super::operations::{Operation, Operations};
-use super::{Detector, FEATURES, Ledger, features};
 use crate::graph::{Graph, Node};
-use crate::model::{Scored, Scratch};
-/// A drift example must add this share of its trace's time. It scores just enough to be kept.
-const DRIFT_SHARE: f32 = 0.05;
-const DRIFT_SCORE: f32 = 0.5;
+use crate::model::Scored;
 
 /// What the policy needs to know of a trace.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,68 +35,14 @@ pub struct Judged<'a> {
     pub(super) nodes: &'a [Node],
     pub(super) operations: &'a Operations,
     pub(super) scored: Scored,
-    ties: &'a [Tie],
-    ledgers: &'a [Ledger; SHARDS],
-    features: &'a [[f32; FEATURES]],
+    pub(super) ties: &'a [Tie],
+    pub(super) evidence: &'a [Evidence],
+    pub(super) features: &'a [[f32; FEATURES]],
     pub(super) partial: bool,
     /// The node for whose drift alone the trace is flagged.
     pub(super) drifted: Option<usize>,
-    hung: bool,
-    warm: bool,
-}
-
-/// One worker's memory for scoring.
-#[derive(Default)]
-pub(super) struct Desk {
-    features: Vec<[f32; FEATURES]>,
-    scratch: Scratch,
-}
-
-impl Desk {
-    pub fn judge<'a>(
-        &'a mut self,
-        detector: &'a Detector,
-        chunk: &'a Chunk,
-        outline: &Outline,
-        ledgers: &'a [Ledger; SHARDS],
-    ) -> Judged<'a> {
-        let mut judged = Judged {
-            nodes: &chunk.nodes[outline.nodes.clone()],
-            operations: &detector.operations,
-            scored: Scored { score: 0.0, blamed: None },
-            ties: &chunk.ties[outline.nodes.clone()],
-            ledgers,
-            features: &[],
-            partial: outline.partial,
-            drifted: None,
-            hung: outline.hung,
-            warm: !detector.model.needs_history(),
-        };
-        for node in 0..judged.nodes.len() {
-            let evidence = judged.evidence(node);
-            judged.warm |= evidence.samples > 0.0;
-            judged.partial |= evidence.lost_children;
-            if evidence.shows_drift
-                && evidence.self_time - evidence.median
-                    > DRIFT_SHARE * milliseconds(judged.nodes[0].duration)
-            {
-                judged.drifted = Some(node);
-            }
-        }
-        features::describe(&judged, &mut self.features);
-        judged.features = &self.features;
-        if judged.warm {
-            let embedding = |node| &*judged.operation(node).embedding;
-            judged.scored =
-                detector.model.score(judged.graph(), judged.features, embedding, &mut self.scratch);
-        }
-        if judged.scored.score >= DRIFT_SCORE || !detector.model.needs_history() {
-            judged.drifted = None;
-        } else if judged.drifted.is_some() {
-            judged.scored.score = DRIFT_SCORE;
-        }
-        judged
-    }
+    pub(super) hung: bool,
+    pub(super) warm: bool,
 }
 
 impl<'a> Judged<'a> {
@@ -145,19 +88,13 @@ impl<'a> Judged<'a> {
         })
     }
 
-    pub(super) fn is_warm(&self) -> bool {
-        self.warm
-    }
-
     pub(super) fn repeats(&self, node: usize) -> u32 {
         self.ties[node].repeats
     }
 
     #[inline]
     pub(super) fn evidence(&self, node: usize) -> &'a Evidence {
-        let tie = &self.ties[node];
-        let in_ledger = |shard: u32| &self.ledgers[shard as usize].evidence[tie.evidence as usize];
-        tie.call.map_or(&Evidence::NONE, |call| in_ledger(call.shard))
+        &self.evidence[node]
     }
 
     /// The child in another service that a node does nothing but call, if it is such a client span.

@@ -1,7 +1,7 @@
 //! Judges a span that arrives after its trace was decided, and so has no graph around it.
 
 use super::Detector;
-use super::baseline::{Evidence, LATE, Sample, milliseconds};
+use super::baseline::{Evidence, LATE, Sample, Times, milliseconds};
 use super::finding::{Finding, Reason, time};
 use super::math::ln;
 use super::operations::OVERFLOW;
@@ -17,16 +17,18 @@ const OUTLIER_MS: f32 = 100.0;
 impl Detector {
     /// Learns from a late span. Returns a score and a finding if it is an outlier by itself.
     pub fn judge_late(&mut self, span: &Span<'_>) -> Option<(f32, Finding)> {
-        let (room, second) = (self.has_room(), self.clock.second());
-        let id = self.operations.resolve(span, room, &self.model);
-        self.operations.all[id as usize].place.last_seen = second;
-        let operation = self.operations.get(id);
+        let history = &mut self.history;
+        let (room, second) = (history.has_room(self.operations.get_mut()), history.clock.second());
+        let id = history.resolve(span, &self.operations, &self.model);
+        history.places[id as usize].last_seen = second;
+        let (operations, baselines) = (self.operations.get_mut(), &mut history.baselines);
+        let operation = operations.get(id);
         let duration = span.duration().filter(|_| id != OVERFLOW)?;
 
         // Long spans are the ones that come late, so late ones have a baseline of their own.
-        let late = self.baselines.resolve(LATE, operation, room);
-        let calls = late.into_iter().chain(self.baselines.any_call_to(operation.key()));
-        let known = calls.filter_map(|call| self.baselines.call(call).durations());
+        let late = baselines.resolve(LATE, id, operations, room);
+        let calls = late.into_iter().chain(baselines.any_call_to(operation.key()));
+        let known = calls.filter_map(|call| baselines.call(call).durations());
         let longest = known.max_by(|a, b| a.1.total_cmp(&b.1));
 
         let node = Node {
@@ -48,11 +50,10 @@ impl Detector {
             })
         });
         if let Some(call) = late {
-            let learn = self.learning;
+            let (times, learn, mut unused) = (Times::of(&node), history.learning, Evidence::NONE);
             let sample =
-                Sample { node: &node, shape: 0, repeats: 0, partial: false, second, learn };
-            let (shard, mut unused) = (call.shard as usize, Evidence::NONE);
-            self.baselines.shards[shard].observe(call, &sample, std::iter::empty(), &mut unused);
+                Sample { node: &node, times, shape: 0, repeats: 0, partial: false, second, learn };
+            baselines.observe(call, &sample, std::iter::empty(), &mut unused);
         }
         outlier
     }

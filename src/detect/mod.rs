@@ -1,45 +1,52 @@
 //! Judges traces against baselines that it learns from the same traces.
 //!
-//! Traces go through in rounds of four steps. Graphs are built side by side; one thread then names
-//! what is new and keeps the clock; baselines are read and updated side by side by service, each in
-//! trace order; and the network scores side by side. So the result is that of one trace at a time.
+//! Each worker takes a few traces at a time. It builds their graphs, waits its turn to compare them
+//! with the baselines and teach those, and then runs the network. Turns go in the order of the
+//! traces, so the result is that of one trace at a time.
 
 mod baseline;
 mod chunk;
 mod clock;
+mod desk;
 mod features;
 mod finding;
 mod fold;
+mod history;
 mod judged;
 mod late;
 mod math;
 mod operations;
-mod register;
+mod place;
 mod rivals;
 mod saved;
+mod turns;
 
 use std::sync::Arc;
 
+use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
-use self::baseline::{Baselines, Evidence, SHARDS, Sample, Shard};
-use self::chunk::Chunk;
+use self::baseline::Baselines;
 use self::clock::DataClock;
+use self::desk::Desk;
 pub use self::features::FEATURE_GROUPS;
 pub use self::finding::{Finding, Reason};
-use self::judged::Desk;
+use self::history::History;
 pub use self::judged::{Judged, Verdict};
 pub use self::operations::Operation;
 use self::operations::Operations;
+pub use self::place::UsualTops;
 pub use self::saved::RestoreError;
-use crate::graph::Builder;
+use self::turns::Turns;
 pub use crate::model::FEATURES;
 use crate::model::Model;
 use crate::span::Trace;
 
-/// Traces in one job: enough to pay for handing it out, few enough to stay in cache.
-const CHUNK_TRACES: usize = 32;
-const CHUNKS_PER_WORKER: usize = 4;
+/// Fewer traces do not pay for calling on another worker.
+const TRACES_PER_WORKER: usize = 8;
+/// Each turn moves the baselines to another core's cache, so workers that share them take larger
+/// chunks, until the work is running out.
+const MOST_SHARED_CHUNKS: usize = 4;
 /// Traces between two sweeps for calls that are no longer made.
 const SWEEP_EVERY: u64 = 1 << 14;
 /// Data-clock seconds for which an unused call is kept; far fewer when memory is short.
@@ -47,48 +54,27 @@ const KEPT_UNUSED: u64 = 8 * 24 * 3600;
 const KEPT_UNUSED_WHEN_FULL: u64 = 600;
 /// Traces over which warm-up progress is averaged.
 const WARM_UP_WINDOW: u64 = 200;
-const DEFAULT_MEMORY_LIMIT: usize = 128 << 20;
 
 /// One tenant's baselines and data clock.
 #[derive(Debug)]
 pub struct Detector {
     model: Arc<Model>,
-    operations: Operations,
-    baselines: Baselines,
-    clock: DataClock,
+    operations: RwLock<Operations>,
+    history: History,
     traces_seen: u64,
     warm_up: f32,
-    learning: bool,
-    memory_limit: usize,
-}
-
-/// A node that a shard has to observe.
-#[derive(Debug, Clone, Copy)]
-struct Visit {
-    chunk: u16,
-    trace: u16,
-    node: u32,
-}
-
-/// One shard's work in a round, in trace order.
-#[derive(Debug, Default)]
-struct Ledger {
-    visits: Vec<Visit>,
-    evidence: Vec<Evidence>,
 }
 
 impl Detector {
     /// A detector that knows nothing yet.
     pub fn new(model: Arc<Model>) -> Self {
+        let (operations, places) = Operations::with_places(Vec::new(), &model);
         Self {
-            operations: Operations::new(Vec::new(), &model),
             model,
-            baselines: Baselines::default(),
-            clock: DataClock::default(),
+            operations: operations.into(),
+            history: History::new(Baselines::default(), places, DataClock::default()),
             traces_seen: 0,
             warm_up: 0.0,
-            learning: true,
-            memory_limit: DEFAULT_MEMORY_LIMIT,
         }
     }
 
@@ -96,124 +82,112 @@ impl Detector {
     /// pool's size nor the way traces are split over calls changes a result.
     ///
     /// `view` gets each trace's index and judgement, on any thread; its results come back in order.
+    /// It must not use the pool itself.
     pub fn judge<T: Trace, R: Send>(
         &mut self,
         traces: &[T],
         view: impl Fn(usize, &Judged<'_>) -> R + Sync,
     ) -> Vec<R> {
-        let most_chunks = (rayon::current_num_threads() * CHUNKS_PER_WORKER).min(u16::MAX.into());
-        let mut chunks: Vec<Chunk> = Vec::new();
-        let mut desks: Vec<Desk> = Vec::new();
-        let mut ledgers: [Ledger; SHARDS] = Default::default();
         let mut results = Vec::with_capacity(traces.len());
         while results.len() < traces.len() {
             let (done, until_sweep) = (results.len(), SWEEP_EVERY - self.traces_seen % SWEEP_EVERY);
-            let length = (most_chunks * CHUNK_TRACES).min(until_sweep as usize);
-            let round = &traces[done..traces.len().min(done + length)];
-            chunks.resize_with(round.len().div_ceil(CHUNK_TRACES), Chunk::default);
-            desks.resize_with(chunks.len(), Desk::default);
-
-            (chunks.par_iter_mut().zip(round.par_chunks(CHUNK_TRACES)))
-                .for_each(|(chunk, traces)| chunk.fill(traces, &self.operations, &self.baselines));
-            self.register(round, &mut chunks, &mut ledgers);
-            self.observe(&chunks, &mut ledgers);
-            let viewed: Vec<Vec<(bool, R)>> = (chunks.par_iter().zip(&mut desks).enumerate())
-                .map(|(at, (chunk, desk))| {
-                    let numbered = (done + at * CHUNK_TRACES..).zip(&chunk.outlines);
-                    let judge_one = |(index, outline)| {
-                        let judged = desk.judge(self, chunk, outline, &ledgers);
-                        (judged.is_warm(), view(index, &judged))
-                    };
-                    numbered.map(judge_one).collect()
-                })
-                .collect();
-
-            for (warm, result) in viewed.into_iter().flatten() {
+            let stretch = &traces[done..traces.len().min(done + until_sweep as usize)];
+            let view = |at, judged: &Judged<'_>| (judged.warm, view(done + at, judged));
+            for (warm, result) in self.share_out(stretch, view) {
                 self.traces_seen += 1;
                 let window = self.traces_seen.min(WARM_UP_WINDOW) as f32;
                 self.warm_up += (f32::from(warm) - self.warm_up) / window;
                 results.push(result);
             }
-            if self.traces_seen.is_multiple_of(SWEEP_EVERY) && self.learning {
+            if self.traces_seen.is_multiple_of(SWEEP_EVERY) && self.history.learning {
                 self.sweep();
             }
         }
         results
     }
 
-    fn observe(&mut self, chunks: &[Chunk], ledgers: &mut [Ledger; SHARDS]) {
-        let learn = self.learning;
-        let observe_shard = |(shard, ledger): (&mut Shard, &mut Ledger)| {
-            ledger.evidence.clear();
-            ledger.evidence.reserve(ledger.visits.len());
-            for visit in ledger.visits.drain(..) {
-                let chunk = &chunks[usize::from(visit.chunk)];
-                let outline = &chunk.outlines[usize::from(visit.trace)];
-                let (node, tie) =
-                    (&chunk.nodes[visit.node as usize], &chunk.ties[visit.node as usize]);
-                let (partial, second) = (outline.partial, outline.second);
-                let sample =
-                    Sample { node, shape: tie.shape, repeats: tie.repeats, partial, second, learn };
-                let children =
-                    (node.children().map(|child| &chunk.ties[outline.nodes.start + child]))
-                        .filter_map(|child| (child.repeats > 0).then_some(child.key));
-                let evidence = ledger.evidence.push_mut(Evidence::NONE);
-                if let Some(call) = tie.call {
-                    shard.observe(call, &sample, children, evidence);
-                }
-            }
+    fn share_out<T: Trace, R: Send, V: Fn(usize, &Judged<'_>) -> R + Sync>(
+        &mut self,
+        traces: &[T],
+        view: V,
+    ) -> impl Iterator<Item = R> + use<T, R, V> {
+        let (operations, model) = (&self.operations, &*self.model);
+        let (turns, taken) = (Turns::new(&mut self.history), Mutex::new((0, 0)));
+        let workers = rayon::current_num_threads().min(traces.len() / TRACES_PER_WORKER);
+        let take = |appetite: usize| {
+            let (chunks, first) = &mut *taken.lock();
+            let share = if workers > 1 { (traces.len() - *first) / (2 * workers) } else { 0 };
+            let wanted = share.clamp(appetite, MOST_SHARED_CHUNKS * appetite);
+            let range = *first..traces.len().min(*first + wanted);
+            (!range.is_empty()).then(|| {
+                (*chunks, *first) = (*chunks + 1, range.end);
+                (turns.ticket(*chunks - 1), range)
+            })
         };
-        let work = self.baselines.shards.iter_mut().zip(ledgers);
-        if chunks.len() == 1 {
-            work.for_each(observe_shard);
+        let work = |desk: &mut Desk| {
+            let mut done = Vec::new();
+            while let Some((ticket, range)) = take(desk.appetite()) {
+                let (chunk, traces) = (&mut desk.chunk, &traces[range.clone()]);
+                chunk.fill(traces);
+                ticket.in_turn(|history| history.observe(traces, chunk, operations, model));
+                let operations = operations.read();
+                let judged = range.clone().zip(desk.judge(&operations, model));
+                done.push((range.start, Vec::from_iter(judged.map(|(at, it)| view(at, &it)))));
+            }
+            done
+        };
+        let mut done = if workers <= 1 {
+            Desk::with(work)
         } else {
-            work.collect::<Vec<_>>().into_par_iter().with_max_len(1).for_each(observe_shard);
-        }
+            let workers = (0..workers).into_par_iter().with_max_len(1);
+            workers.flat_map_iter(|_| Desk::with(work)).collect()
+        };
+        done.sort_by_key(|(first, _)| *first);
+        done.into_iter().flat_map(|(_, results)| results)
     }
 
     /// Forgets the operations and calls that are no longer made.
     fn sweep(&mut self) {
-        let unused = if self.has_room() { KEPT_UNUSED } else { KEPT_UNUSED_WHEN_FULL };
-        let since = self.clock.second().saturating_sub(unused);
-        self.operations.retain(|operation| operation.place.last_seen >= since, &self.model);
-        self.baselines.retain(since);
+        let (history, operations) = (&mut self.history, self.operations.get_mut());
+        let unused = if history.has_room(operations) { KEPT_UNUSED } else { KEPT_UNUSED_WHEN_FULL };
+        let since = history.clock.second().saturating_sub(unused);
+        let any_stale = history.places[1..].iter().any(|place| place.last_seen < since);
+        if any_stale {
+            let all = operations.all.drain(..).zip(history.places.drain(..)).skip(1);
+            let fresh = all.filter(|(_, place)| place.last_seen >= since).collect();
+            (*operations, history.places) = Operations::with_places(fresh, &self.model);
+        }
+        history.baselines.retain(since, operations, any_stale);
     }
 
-    /// Whether a trace with no root has at its top an operation that is usually there, so that
-    /// waiting for a root is pointless.
-    pub fn has_usual_top(&self, trace: &impl Trace) -> bool {
-        let spans: Vec<_> = trace.spans().collect();
-        let mut nodes = Vec::new();
-        Builder::default().build(&spans, &mut nodes);
-        let found = |top: u32| self.operations.find(&spans[top as usize], &mut String::new());
-        let top = nodes.first().and_then(|top| found(top.span));
-        top.is_some_and(|top| self.operations.get(top).place.is_usual_top())
+    /// What it has learned so far about traces that never have a root.
+    pub fn usual_tops(&self) -> UsualTops {
+        let operations = self.operations.read();
+        let placed = operations.all.iter().zip(&self.history.places);
+        UsualTops(
+            placed.filter(|(_, place)| place.is_usual_top()).map(|(it, _)| it.key()).collect(),
+        )
     }
 
     /// Stops learning, so that the traces seen so far can be judged again against all of them.
     pub fn rewind(&mut self) {
-        self.baselines.settle();
-        self.clock.restart();
-        self.learning = false;
+        self.history.baselines.settle();
+        self.history.clock.restart();
+        self.history.learning = false;
     }
 
     /// Once [`Detector::bytes`] nears this, new operations and calls are not learned.
     pub fn set_memory_limit(&mut self, bytes: usize) {
-        self.memory_limit = bytes;
+        self.history.memory_limit = bytes;
     }
 
     /// The memory that the baselines take.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.operations.bytes() + self.baselines.bytes()
+        self.history.bytes(&self.operations.read())
     }
 
     /// From 0 to 1: the share of recent traces that had enough history to be judged.
     pub fn warm_up(&self) -> f32 {
         self.warm_up
-    }
-
-    /// The tables grow by doubling, so the last third of the limit is kept for that.
-    fn has_room(&self) -> bool {
-        self.bytes() < self.memory_limit / 3 * 2
     }
 }

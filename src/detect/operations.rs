@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::fold::{ID, fold, is_separator, takes_route};
+use super::fold::{ID, fold, is_separator};
+use super::place::Place;
 use crate::model::Model;
 use crate::span::{Service, Span};
 
-/// An index into [`Operations`], valid until the next [`Operations::retain`].
+/// An index into [`Operations`], valid until the next sweep.
 pub(super) type OperationId = u32;
 /// Stands for whatever there was no room for. Nothing is learned about it.
 pub(super) const OVERFLOW: OperationId = 0;
@@ -31,24 +32,8 @@ pub struct Operation {
     pub(super) name: Arc<str>,
     pub(super) service_key: u64,
     key: u64,
-    pub(super) place: Place,
     #[serde(skip)]
     pub(super) embedding: Box<[f32]>,
-}
-
-/// Where in its traces an operation tends to stand.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Place {
-    /// Spans of it in traces that had their root.
-    pub rooted: f32,
-    /// Those of them that were the root.
-    pub as_root: f32,
-    /// Those of them whose trace ran for longer than a request does.
-    pub in_long_traces: f32,
-    /// Spans of it that stood at the top of a trace with no root.
-    pub on_top: f32,
-    /// Data-clock seconds.
-    pub last_seen: u64,
 }
 
 impl Operation {
@@ -73,7 +58,6 @@ impl Operation {
             name: name.into(),
             service_key: service.key(),
             key: key(service.key(), name.as_bytes()),
-            place: Place::default(),
             embedding: Box::default(),
         }
     }
@@ -87,6 +71,13 @@ impl std::fmt::Display for Operation {
 
 fn key(service: u64, name: &[u8]) -> u64 {
     xxh3_64_with_seed(name, service)
+}
+
+/// The key of the span's operation, unless that is one of too many and gives way to its family.
+#[inline]
+pub(super) fn key_of(span: &Span<'_>) -> u64 {
+    let work_out = || key(span.service.key(), fold(span.name, span.route).as_bytes());
+    span.operation_key.map_or_else(work_out, |known| *known.get_or_init(work_out))
 }
 
 /// `name` with one word after another folded.
@@ -112,8 +103,8 @@ pub(super) struct Operations {
 }
 
 impl Operations {
-    /// Indexes `saved`, which does not include the overflow operation.
-    pub fn new(saved: Vec<Operation>, model: &Model) -> Self {
+    /// Indexes `saved`, which does not include the overflow operation, and lists the places by id.
+    pub fn with_places(saved: Vec<(Operation, Place)>, model: &Model) -> (Self, Vec<Place>) {
         let mut operations = Self {
             all: Vec::new(),
             by_key: HashMap::default(),
@@ -121,10 +112,12 @@ impl Operations {
             bytes: 0,
         };
         let overflow = Operation::new(&Service::new(OTHER, "", ""), OTHER);
-        for operation in std::iter::once(overflow).chain(saved) {
+        let mut places = Vec::new();
+        for (operation, place) in std::iter::once((overflow, Place::default())).chain(saved) {
             operations.insert(operation, model);
+            places.push(place);
         }
-        operations
+        (operations, places)
     }
 
     pub fn get(&self, id: OperationId) -> &Operation {
@@ -139,24 +132,12 @@ impl Operations {
         self.bytes + self.all.capacity() * size_of::<Operation>()
     }
 
-    /// The span's operation if it is known. Otherwise `folded` holds its name.
-    pub fn find(&self, span: &Span<'_>, folded: &mut String) -> Option<OperationId> {
-        // Most names have nothing to fold, and are found as they stand.
-        if !takes_route(span.name, span.route)
-            && let Some(id) = self.by_key(key(span.service.key(), span.name))
-        {
-            return Some(id);
+    /// The span's operation if it is known, or else the one to add for it.
+    pub fn find(&self, span: &Span<'_>) -> Result<OperationId, Operation> {
+        if let Some(id) = self.by_key(key_of(span)) {
+            return Ok(id);
         }
-        fold(span.name, span.route, folded);
-        self.by_key(key(span.service.key(), folded.as_bytes()))
-    }
-
-    /// The span's operation, added if it is new and there is room.
-    pub fn resolve(&mut self, span: &Span<'_>, room: bool, model: &Model) -> OperationId {
-        let mut name = String::new();
-        if let Some(id) = self.find(span, &mut name) {
-            return id;
-        }
+        let name = fold(span.name, span.route);
         let service = span.service.key();
         let members = |key| self.members.get(&key).copied().unwrap_or(0);
         let family = families(&name)
@@ -164,25 +145,14 @@ impl Operations {
         let crowded = members(service) >= MOST_IN_A_SERVICE;
         let name = family.as_deref().unwrap_or(&name);
         let name = match self.by_key(key(service, name.as_bytes())) {
-            Some(id) => return id,
+            Some(id) => return Ok(id),
             None if crowded => OTHER,
             None => name,
         };
-        match self.by_key(key(service, name.as_bytes())) {
-            Some(id) => id,
-            None if room => self.insert(Operation::new(span.service, name), model),
-            None => OVERFLOW,
-        }
+        self.by_key(key(service, name.as_bytes())).ok_or_else(|| Operation::new(span.service, name))
     }
 
-    /// Drops the operations that `keep` refuses, and renumbers the rest.
-    pub fn retain(&mut self, keep: impl Fn(&Operation) -> bool, model: &Model) {
-        if !self.all[1..].iter().all(&keep) {
-            *self = Self::new(self.all.drain(1..).filter(keep).collect(), model);
-        }
-    }
-
-    fn insert(&mut self, mut operation: Operation, model: &Model) -> OperationId {
+    pub fn insert(&mut self, mut operation: Operation, model: &Model) -> OperationId {
         let id = self.all.len() as OperationId;
         let service = operation.service_key;
         let keys = families(&operation.name).map(|family| key(service, family.as_bytes()));
@@ -197,44 +167,5 @@ impl Operations {
         self.by_key.insert(operation.key, id);
         self.all.push(operation);
         id
-    }
-}
-
-impl Place {
-    /// Fewer spans than this say nothing about where an operation stands.
-    const ENOUGH: f32 = 5.0;
-    /// Counts are halved here, so that they follow a lasting change.
-    const MOST: f32 = 4_000_000.0;
-
-    /// Whether traces usually start with it, and some name a parent that is never sent, as with a
-    /// proxy behind an untraced client.
-    pub fn is_usual_top(&self) -> bool {
-        self.on_top >= Self::ENOUGH && self.on_top + self.as_root > self.rooted - self.as_root
-    }
-
-    /// Whether its traces usually have their root, and soon.
-    pub fn is_usually_brief(&self) -> bool {
-        self.rooted >= Self::ENOUGH && self.in_long_traces < 0.1 * self.rooted
-    }
-
-    pub fn count_rooted(&mut self, is_root: bool, long: bool) {
-        self.rooted += 1.0;
-        self.as_root += f32::from(is_root);
-        self.in_long_traces += f32::from(long);
-        self.bound();
-    }
-
-    pub fn count_on_top(&mut self) {
-        self.on_top += 1.0;
-        self.bound();
-    }
-
-    fn bound(&mut self) {
-        if self.rooted + self.on_top > Self::MOST {
-            self.rooted /= 2.0;
-            self.as_root /= 2.0;
-            self.in_long_traces /= 2.0;
-            self.on_top /= 2.0;
-        }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::Detector;
 use super::baseline::{Baselines, Entry, Recent};
 use super::clock::DataClock;
+use super::history::History;
 use super::operations::{Operation, Operations};
+use super::place::Place;
 use crate::model::Model;
 
 /// The first byte. The rest is positional, so any change to a saved type needs a new version and a
@@ -23,21 +25,15 @@ pub enum RestoreError {
     Damaged(#[from] postcard::Error),
 }
 
-type Saved = (DataClock, u64, f32, Vec<Operation>, Vec<Entry>, Vec<(u64, Recent)>);
+type Saved = (DataClock, u64, f32, Vec<(Operation, Place)>, Vec<Entry>, Vec<(u64, Recent)>);
 
 impl Detector {
     /// All that was learned. It holds operation names with ids folded, and no other span data.
     pub fn save(&self) -> Vec<u8> {
-        let calls: Vec<&Entry> = self.baselines.entries().collect();
-        let operations = &self.operations.all[1..];
-        let saved = (
-            &self.clock,
-            self.traces_seen,
-            self.warm_up,
-            operations,
-            calls,
-            self.baselines.services(),
-        );
+        let History { baselines, places, clock, .. } = &self.history;
+        let (operations, (calls, services)) = (self.operations.read(), baselines.parts());
+        let operations: Vec<_> = operations.all.iter().zip(places).skip(1).collect();
+        let saved = (clock, self.traces_seen, self.warm_up, operations, calls, services);
         postcard::to_extend(&saved, vec![FORMAT_VERSION]).expect("every length is known")
     }
 
@@ -49,13 +45,13 @@ impl Detector {
         }
         let (clock, traces_seen, warm_up, operations, calls, services): Saved =
             postcard::from_bytes(rest)?;
+        let (operations, places) = Operations::with_places(operations, &model);
         Ok(Self {
-            operations: Operations::new(operations, &model),
-            baselines: Baselines::new(calls, services),
-            clock,
+            history: History::new(Baselines::new(calls, services, &operations), places, clock),
+            operations: operations.into(),
+            model,
             traces_seen: traces_seen % (u64::MAX / 2),
             warm_up,
-            ..Self::new(model)
         })
     }
 }

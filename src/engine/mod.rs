@@ -4,28 +4,29 @@
 //! Senders, one decider and consumers may call it at once. They share one lock, which is not held
 //! while a request is scanned, a trace is scored or output is encoded.
 
+mod decide;
 mod saved;
 mod score;
 mod store;
 mod tenants;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::decide::Decider;
+pub use self::decide::Decision;
 pub use self::saved::RestoreError;
+use self::score::Scorer;
 pub use self::score::guarded;
-use self::score::{Assessment, Scorer};
-use self::store::{Fate, Store};
+use self::store::Store;
 pub use self::tenants::MAX_TENANTS;
-use crate::buffer::{Due, Round};
+use crate::buffer::Round;
 use crate::config::{Config, FrontEnd, Mode};
-use crate::detect::{Finding, Judged, Verdict};
 use crate::memory::Budget;
 use crate::model::Model;
-use crate::otlp::{Batch, TraceId};
-use crate::output::{Outcome, Output, Packing, Route, Stamp};
+use crate::otlp::Batch;
+use crate::output::{Outcome, Output, Route};
 use crate::policy::KeptBy;
 use crate::stats::{Loss, Stats};
 
@@ -69,30 +70,6 @@ impl Routing {
             _ => Some(Route::Kept),
         }
     }
-}
-
-/// What was decided about a scored trace.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Decision {
-    /// Its id.
-    pub trace_id: TraceId,
-    /// The spans that it had when it was decided.
-    pub spans: usize,
-    /// What the detector made of it.
-    pub verdict: Verdict,
-    /// Whether it was judged, not muted, and scored `min_score` or more.
-    pub anomalous: bool,
-    /// The culprit, if it is anomalous.
-    pub finding: Option<Finding>,
-    /// Why it is kept.
-    pub kept_by: KeptBy,
-    /// Whether it is kept.
-    pub kept: bool,
-}
-
-struct Decider {
-    scorer: Scorer,
-    round: Round,
 }
 
 /// Buffers, scores, samples and stamps.
@@ -171,101 +148,6 @@ impl Engine {
         self.store.lock().next_due()
     }
 
-    /// Decides one round of the traces that are due, on the current rayon pool. Returns whether
-    /// there were any.
-    pub fn step(&self, now: u64) -> bool {
-        self.collect(now);
-        self.decide(now, &|_, _| (), &mut |_, ()| ())
-    }
-
-    /// The first half of a step: moves what is due to the round. Returns whether that is full.
-    pub fn collect(&self, now: u64) -> bool {
-        let Decider { scorer, round } = &mut *self.decider.lock();
-        self.store.lock().collect(now, scorer, round)
-    }
-
-    /// The second half: decides the round, and returns whether it held anything. `view` sees each
-    /// scored trace on some worker, and `sink` gets the results in order.
-    pub fn decide<R: Send>(
-        &self,
-        now: u64,
-        view: &(impl Fn(TraceId, &Judged<'_>) -> R + Sync),
-        sink: &mut impl FnMut(Decision, R),
-    ) -> bool {
-        let mut decider = self.decider.lock();
-        if decider.round.traces.is_empty() {
-            return false;
-        }
-        let round = std::mem::take(&mut decider.round);
-        let scores = decider.scorer.score(&round, view);
-        let scored = || round.traces.iter().zip(scores.traces.iter().map(|score| &score.0));
-
-        let mut store = self.store.lock();
-        let fates: Vec<Fate> =
-            scored().map(|(due, found)| store.settle(due, found, self.routing, now)).collect();
-        store.learned = (decider.scorer.bytes(), decider.scorer.warm_up());
-        scores.failures.iter().for_each(|message| store.counters.count_failure(message));
-        let is_shedding = store.outbox.is_shedding(now) && !store.closed;
-        drop(store);
-
-        let mut packings: BTreeMap<_, Packing> = BTreeMap::new();
-        let (mut sampled, mut shed) = (0, 0);
-        for ((due, found), fate) in scored().zip(&fates) {
-            match self.routing.route(fate.verdict.ruling.is_kept()) {
-                None => sampled += due.held.spans as usize,
-                Some(Route::Dropped) if is_shedding => shed += due.held.spans as usize,
-                Some(route) => {
-                    let tenant = &decider.scorer.learners[usize::from(due.held.tenant)].tenant;
-                    let packing = packings.entry((route, due.held.tenant));
-                    let packing = packing.or_insert_with(|| Packing::new(tenant.clone()));
-                    packing.add(due.held.id, round.trace(due), &self.stamp(found, fate));
-                }
-            }
-        }
-
-        let mut store = self.store.lock();
-        for ((route, _), packing) in packings {
-            packing.finish().into_iter().for_each(|parcel| store.send(route, parcel, now));
-        }
-        store.counters.count_loss(Loss::Sampled, sampled);
-        store.counters.count_loss(Loss::Shed, shed);
-        store.in_round = (0, 0);
-        let round_bytes = store.budget.round;
-        drop(store);
-
-        for ((due, (found, viewed)), fate) in round.traces.iter().zip(scores.traces).zip(fates) {
-            if let (Some(decision), Some(viewed)) = (decision(due, found, &fate), viewed) {
-                sink(decision, viewed);
-            }
-        }
-        decider.round = round.cleared(round_bytes);
-        true
-    }
-
-    fn stamp<'a>(&'a self, found: &'a Assessment, fate: &Fate) -> Stamp<'a> {
-        Stamp {
-            score: fate.verdict.score,
-            detected: fate.verdict.detected,
-            finding: found.anomaly.as_ref().filter(|_| fate.explained).map(|anomaly| &anomaly.1),
-            kept_by: &self.kept_by_labels[fate.verdict.ruling.kept_by.index()],
-            partial: fate.partial,
-            root: fate.root,
-            reweight: fate.reweight,
-        }
-    }
-
-    /// Collects every trace, orders them by end, and learns from them all. The next
-    /// [`Engine::decide`] then judges each against the whole.
-    pub(crate) fn rehearse(&self, end_of_time: u64) {
-        let Decider { scorer, round } = &mut *self.decider.lock();
-        self.store.lock().collect_all(end_of_time, scorer, round);
-        round.traces.sort_by_key(|due| (due.held.end, due.held.id));
-        // The policy then sees them at the pace at which they happened.
-        round.traces.iter_mut().for_each(|due| due.held.due = due.held.end.min(end_of_time));
-        scorer.score(round, &|_, _| ());
-        scorer.learners.iter_mut().for_each(|learner| learner.detector.rewind());
-    }
-
     /// The next request that waits on `route`. It must be given back to [`Engine::release`].
     pub fn poll(&self, route: Route) -> Option<Output> {
         let parcel = self.store.lock().next_parcel(route)?;
@@ -303,14 +185,6 @@ impl Engine {
         store.closed && store.buffer.traces() == 0
     }
 
-    /// Reports a fault that cost the round in progress.
-    pub(crate) fn count_failure(&self, message: &str) {
-        let mut store = self.store.lock();
-        let (spans, _) = std::mem::take(&mut store.in_round);
-        store.counters.count_failure(message);
-        store.counters.count_loss(Loss::Shed, spans);
-    }
-
     /// Every metric, at one instant.
     pub fn stats(&self) -> Stats {
         let store = self.store.lock();
@@ -318,16 +192,4 @@ impl Engine {
         drop(store);
         Stats::new(&counters, &levels, &self.kept_by_labels)
     }
-}
-
-fn decision(due: &Due, found: Assessment, fate: &Fate) -> Option<Decision> {
-    Some(Decision {
-        trace_id: due.held.id,
-        spans: due.held.spans as usize,
-        verdict: found.verdict?,
-        anomalous: found.anomaly.is_some(),
-        finding: found.anomaly.map(|anomaly| anomaly.1),
-        kept_by: fate.verdict.ruling.kept_by,
-        kept: fate.verdict.ruling.is_kept(),
-    })
 }

@@ -51,11 +51,12 @@ impl Engine {
         }
         for ((name, _), detector) in tenants.into_iter().zip(detectors) {
             if let Some(id) = store.tenants.resolve(name, 0) {
+                store.tenants[id].usual_tops = detector.usual_tops();
                 decider.scorer.install(id, name.into(), detector);
             }
         }
         store.tenants.newcomers.clear();
-        store.learned = (decider.scorer.bytes(), decider.scorer.warm_up());
+        store.learned = decider.scorer.learned();
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::tenants::Tenants;
 use crate::buffer::{Arrival, Cause, Due, PackedTrace, Round, TenantId};
 use crate::config::Config;
-use crate::detect::{Detector, Finding, Judged, Reason, Verdict};
+use crate::detect::{Detector, Finding, Judged, Reason, UsualTops, Verdict};
 use crate::memory::Budget;
 use crate::model::Model;
 use crate::otlp::TraceId;
@@ -90,6 +90,10 @@ pub struct Scores<R> {
     pub traces: Vec<(Assessment, Option<R>)>,
     /// The message of each panic.
     pub failures: Vec<String>,
+    /// For each tenant in the round.
+    pub usual_tops: Vec<(TenantId, UsualTops)>,
+    /// As [`Scorer::learned`], after the round.
+    pub learned: (usize, f64),
 }
 
 pub struct Scorer {
@@ -118,16 +122,13 @@ impl Scorer {
         }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// The tenants' warm-up, weighted by the traces that each has sent.
-    pub fn warm_up(&self) -> f64 {
+    /// The bytes of all baselines, and the tenants' warm-up weighted by the traces each has sent.
+    pub fn learned(&self) -> (usize, f64) {
         let weights = self.learners.iter().map(|learner| learner.traces.max(1) as f64);
         let warm = self.learners.iter().map(|learner| f64::from(learner.detector.warm_up()));
         let total: f64 = weights.clone().sum();
-        weights.zip(warm).fold(0.0, |sum, (weight, warm)| sum + weight * warm) / total.max(1.0)
+        let warm = weights.zip(warm).fold(0.0, |sum, (weight, warm)| sum + weight * warm);
+        (self.bytes, warm / total.max(1.0))
     }
 
     /// Gives each new tenant a detector that knows nothing.
@@ -147,18 +148,13 @@ impl Scorer {
         }
     }
 
-    pub fn is_whole(&self, tenant: TenantId, trace: &PackedTrace<'_>) -> bool {
-        let detector = &self.learners[usize::from(tenant)].detector;
-        guarded(|| detector.has_usual_top(trace)).unwrap_or(false)
-    }
-
     pub fn score<R: Send>(
         &mut self,
         round: &Round,
         view: &(impl Fn(TraceId, &Judged<'_>) -> R + Sync),
     ) -> Scores<R> {
-        let mut scores = Scores { traces: Vec::new(), failures: Vec::new() };
-        scores.traces.resize_with(round.traces.len(), Default::default);
+        let (mut assessed, mut failures) = (Vec::new(), Vec::new());
+        assessed.resize_with(round.traces.len(), Default::default);
         let mut order: Vec<usize> = (0..round.traces.len()).collect();
         order.sort_by_key(|&index| round.traces[index].held.tenant);
         let kind =
@@ -189,12 +185,16 @@ impl Scorer {
                 traces.iter().zip(&dues).map(assess).collect()
             });
             let results = results.unwrap_or_else(|message| {
-                scores.failures.push(message);
+                failures.push(message);
                 traces.iter().map(|trace| (Assessment::without_graph(trace), None)).collect()
             });
-            indices.iter().zip(results).for_each(|(&index, result)| scores.traces[index] = result);
+            indices.iter().zip(results).for_each(|(&index, result)| assessed[index] = result);
         }
-        scores
+        let usual_tops = (order.chunk_by(|&a, &b| kind(a).0 == kind(b).0))
+            .map(|indices| kind(indices[0]).0)
+            .map(|tenant| (tenant, self.learners[usize::from(tenant)].detector.usual_tops()))
+            .collect();
+        Scores { traces: assessed, failures, usual_tops, learned: self.learned() }
     }
 
     /// A trace can pass its size limit in one request, or while decisions are paused. The graph of

@@ -1,6 +1,6 @@
 //! The state that senders, the decider and consumers share. Each step on it is short.
 
-use super::score::{Assessment, Scorer};
+use super::score::Assessment;
 use super::tenants::Tenants;
 use super::{Refusal, Routing};
 use crate::buffer::{Arrival, Buffer, Cause, Due, PackedTrace, Round};
@@ -35,8 +35,8 @@ pub struct Store {
     pub outbox: Outbox,
     pub counters: Counters,
     pub closed: bool,
-    /// The spans and bytes of the round that is being collected or scored.
-    pub in_round: (usize, usize),
+    /// The spans and bytes of the rounds that have been collected and not yet concluded.
+    pub in_rounds: (usize, usize),
     /// The scorer's bytes and warm-up, as of the last round.
     pub learned: (usize, f64),
     verdicts: Verdicts,
@@ -57,7 +57,7 @@ impl Store {
             outbox: Outbox::new(budget),
             counters: Counters::new(config),
             closed: false,
-            in_round: (0, 0),
+            in_rounds: (0, 0),
             learned: (0, 0.0),
             verdicts: Verdicts::new(budget.verdicts),
             policy: Policy::new(config, budget.limits),
@@ -70,7 +70,7 @@ impl Store {
 
     fn memory(&self) -> [(&'static str, usize); 5] {
         [
-            ("spans", self.buffer.capacity_bytes() + self.in_round.1),
+            ("spans", self.buffer.capacity_bytes() + self.in_rounds.1),
             ("verdicts", self.verdicts.bytes()),
             ("baselines", self.learned.0),
             ("limits", self.policy.bytes()),
@@ -80,7 +80,7 @@ impl Store {
 
     pub fn levels(&self) -> Levels {
         Levels {
-            spans_held: self.buffer.spans() + self.in_round.0 + self.outbox.spans(),
+            spans_held: self.buffer.spans() + self.in_rounds.0 + self.outbox.spans(),
             traces_held: self.buffer.traces(),
             memory: self.memory(),
             memory_limit: self.budget.total,
@@ -118,7 +118,8 @@ impl Store {
         self.tenants[id].note_batch(batch.len(), batch.latest_end(), now);
         let key = self.tenants[id].key;
         let was_decided = |trace: &_| self.verdicts.get(key, trace, now).is_some();
-        self.buffer.insert(id, batch, rules, now, was_decided);
+        let prefetch_verdict = |trace: &_| self.verdicts.prefetch(key, trace);
+        self.buffer.insert(id, batch, rules, now, was_decided, prefetch_verdict);
         self.counters.spans_in += batch.len() as u64;
         Ok(())
     }
@@ -137,19 +138,19 @@ impl Store {
     }
 
     /// Adds to `round` the traces that are to be decided by `now`. Returns whether it is full.
-    pub fn collect(&mut self, now: u64, scorer: &mut Scorer, round: &mut Round) -> bool {
-        scorer.welcome(&mut self.tenants);
+    pub fn collect(&mut self, now: u64, round: &mut Round) -> bool {
         if self.next_due().is_none_or(|due| due > now) {
             return false;
         }
-        let collected = round.traces.len();
+        let (collected, spans, bytes) = (round.traces.len(), round.spans, round.bytes());
         let is_full = loop {
             if round.spans >= ROUND_SPANS || round.bytes() >= self.budget.round {
                 break true;
             }
             let crowded = self.is_crowded().then_some(Cause::Crowded);
             let force = self.closed.then_some(Cause::Shutdown).or(crowded);
-            let is_whole = |tenant, trace: &PackedTrace<'_>| scorer.is_whole(tenant, trace);
+            let is_whole =
+                |tenant, trace: &PackedTrace<'_>| self.tenants[tenant].usual_tops.lead(trace);
             let Some(due) = self.buffer.take(now, force, round, is_whole) else { break false };
             let tenant = &self.tenants[due.held.tenant];
             if matches!(due.cause, Cause::Crowded | Cause::Shutdown) {
@@ -158,30 +159,25 @@ impl Store {
             }
             due.held.due = due.held.due.min(now);
         };
-        for Due { held, .. } in &round.traces[collected..] {
-            if held.arrival == Arrival::New {
-                self.verdicts.set(
-                    self.tenants[held.tenant].key,
-                    &held.id,
-                    Remembered::PENDING,
-                    held.due,
-                );
-            }
-        }
+        let new = round.traces[collected..].iter().filter(|due| due.held.arrival == Arrival::New);
+        let new = new.map(|Due { held, .. }| (self.tenants[held.tenant].key, held));
+        new.clone().for_each(|(key, held)| self.verdicts.prefetch(key, &held.id));
+        new.for_each(|(key, held)| self.verdicts.set(key, &held.id, Remembered::PENDING, held.due));
         if !self.is_crowded() {
             self.wanted = 0;
         }
         self.buffer.trim();
-        self.in_round = (round.spans, round.bytes());
+        self.in_rounds.0 += round.spans - spans;
+        self.in_rounds.1 += round.bytes() - bytes;
         is_full
     }
 
     /// Adds every trace to `round`, none of them as having timed out.
-    pub fn collect_all(&mut self, end_of_time: u64, scorer: &mut Scorer, round: &mut Round) {
-        scorer.welcome(&mut self.tenants);
+    pub fn collect_all(&mut self, end_of_time: u64, round: &mut Round) {
         while let Some(due) = self.buffer.take(end_of_time, None, round, |_, _| true) {
             (due.cause, due.cut_short) = (Cause::Complete, false);
         }
+        self.in_rounds = (round.spans, round.bytes());
     }
 
     pub fn send(&mut self, route: Route, mut parcel: Parcel, now: u64) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::buffer::TenantId;
+use crate::detect::UsualTops;
 
 /// The most tenants at a time.
 pub const MAX_TENANTS: usize = 1000;
@@ -18,6 +19,8 @@ pub struct Tenant {
     /// Keeps its verdicts and limits apart from those of others.
     pub key: u64,
     pub undecided_spans: usize,
+    /// As of its last round, so that the next can be collected while its detector is busy.
+    pub usual_tops: UsualTops,
     last_push: u64,
     latest_ends: [u64; WITNESSES],
 }
@@ -58,6 +61,7 @@ impl Tenants {
             name: name.into(),
             key: xxhash_rust::xxh3::xxh3_64(name),
             undecided_spans: 0,
+            usual_tops: UsualTops::default(),
             last_push: now,
             latest_ends: [0; WITNESSES],
         };

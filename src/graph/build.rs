@@ -1,16 +1,23 @@
 //! Links spans into a forest without recursion, whatever their parent ids say.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 
 use super::{NO_PARENT, Node, timing};
 use crate::span::Span;
 
 const NONE: u32 = u32::MAX;
+/// A collision costs a wrong guess of a branch, which is worth many empty slots.
+const SLOTS_PER_SPAN: usize = 8;
 
 /// Builds graphs, reusing its memory from one trace to the next.
 #[derive(Debug, Default)]
 pub struct Builder {
-    by_id: HashMap<u64, u32>,
+    hasher: RandomState,
+    /// Positions of spans, by the hash of their id and then the next free slot. A library's table
+    /// stalls on lookups that follow an insertion this closely.
+    by_id: Vec<u32>,
     /// The spans that are not repeats of an earlier one.
     distinct: Vec<u32>,
     links: Vec<Link>,
@@ -40,20 +47,33 @@ impl Builder {
 
     fn find_parents(&mut self, spans: &[Span<'_>]) {
         self.by_id.clear();
-        // Clearing costs the table's capacity, which one huge trace would leave high for good.
-        self.by_id.shrink_to(spans.len().max(64) * 8);
+        self.by_id.resize((SLOTS_PER_SPAN * spans.len()).next_power_of_two(), NONE);
         self.distinct.clear();
         for (index, span) in (0..).zip(spans) {
-            if span.id == 0 || *self.by_id.entry(span.id).or_insert(index) == index {
+            let slot = self.slot(spans, span.id);
+            if span.id == 0 {
+                self.distinct.push(index);
+            } else if self.by_id[slot] == NONE {
+                self.by_id[slot] = index;
                 self.distinct.push(index);
             }
         }
         self.links.clear();
-        self.links.extend(spans.iter().map(|span| Link {
-            parent: self.by_id.get(&span.parent_id).copied().unwrap_or(NONE),
-            first_child: NONE,
-            next_sibling: NONE,
-        }));
+        for span in spans {
+            let parent = self.by_id[self.slot(spans, span.parent_id)];
+            self.links.push(Link { parent, first_child: NONE, next_sibling: NONE });
+        }
+    }
+
+    /// The slot of `by_id` that has this id, or that is free for it.
+    #[inline]
+    fn slot(&self, spans: &[Span<'_>], id: u64) -> usize {
+        let mask = self.by_id.len() - 1;
+        let mut slot = self.hasher.hash_one(id) as usize & mask;
+        while spans.get(self.by_id[slot] as usize).is_some_and(|other| other.id != id) {
+            slot = (slot + 1) & mask;
+        }
+        slot
     }
 
     /// Makes the earliest span of each parent cycle a top.

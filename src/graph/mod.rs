@@ -72,3 +72,23 @@ pub struct Graph<'a> {
     /// The nodes; never empty.
     pub nodes: &'a [Node],
 }
+
+/// Several traces end to end, so that short ones are scored at the pace of long ones.
+#[derive(Debug, Clone, Copy)]
+pub struct Forest<'a> {
+    /// The nodes of one [`Graph`] after another. Each counts from its own first node.
+    pub nodes: &'a [Node],
+    /// Where each graph lies in `nodes`.
+    pub traces: &'a [Range<usize>],
+}
+
+impl Forest<'_> {
+    /// Sets `parents` to each node's parent, counted from the start of the forest. A top is its own.
+    pub(crate) fn list_parents(&self, parents: &mut Vec<u32>) {
+        parents.clear();
+        for trace in self.traces {
+            let numbered = self.nodes[trace.clone()].iter().zip(0..);
+            parents.extend(numbered.map(|(node, own)| trace.start as u32 + node.parent.min(own)));
+        }
+    }
+}

@@ -23,6 +23,7 @@ fn span(id: u64, parent_id: u64, service: usize, start: u64, end: u64) -> Span<'
         error: false,
         http_status: 0,
         service: &SERVICES[service],
+        operation_key: None,
     }
 }
 

@@ -24,6 +24,21 @@ pub(super) fn place_children(
     let (start, end) = (sent.start, sent.start + parent.duration);
     intervals.agreeing.clear();
     intervals.skewed.clear();
+    // Most children lie inside their parent, one after another, and need no sorting.
+    let mut reached = start;
+    let in_line = children.iter().all(|child| {
+        let follows = child.start >= reached && child.duration > 0;
+        reached = child.end();
+        follows
+    });
+    if in_line && reached <= end {
+        for child in children {
+            parent.timed &= child.timed;
+            parent.self_time -= child.duration;
+            child.start = parent.start.saturating_add(child.start - start);
+        }
+        return;
+    }
     for child in children.iter_mut() {
         parent.timed &= child.timed;
         let (from, to) = (child.start, child.end());

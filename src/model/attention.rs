@@ -1,19 +1,23 @@
 //! Graph attention (Veličković et al., 2018) along the edges of a span tree.
 //!
-//! Every lane carries its head's attention logit, so the softmax is plain lane-wise arithmetic
-//! whatever the number of heads.
+//! In a tree, each span brings three edges: to itself, up to its parent and down from it. Every
+//! four lanes carry those three logits for their head, so a span costs one `exp` and no branch,
+//! however many children it has.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16};
+use fearless_simd::{Level, dispatch, f32x16, mask32x16, u8x64};
 
 use super::file::{ModelError, ModelReader};
 use super::lanes::{Block, LANES, blocks, exp, reuse};
-use crate::graph::Node;
 
 /// The slope of the leaky ReLU on attention logits.
 pub const LEAK: f32 = 0.2;
 /// Lanes in a 128-bit register, and so in the narrowest head.
 const QUAD: usize = 4;
+/// The lanes of a quad, by who hears whom: the span itself, its parent the span, the span its parent.
+const OWN: usize = 0;
+const CHILD: usize = 1;
+const PARENT: usize = 2;
 
 /// How a layer is wired.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,18 +30,33 @@ pub(super) enum Wiring {
 
 /// The parameters of one block of lanes.
 struct Column {
-    target: Block,
-    source: Block,
-    /// Added to the logits of self, parent and child edges.
-    edge_bias: [Block; 3],
+    /// What a message's lane, and its neighbour in a pair, add to the lane's half of a logit. Even
+    /// lanes make the half of an edge's target, and odd ones that of its source.
+    halves: [Block; 2],
+    /// Added to the logits of a span with a parent, and of one without. It rules out absent edges.
+    edge_bias: [Block; 2],
     scale: Block,
     shift: Block,
 }
 
-pub(super) struct Attention {
-    columns: Vec<Column>,
+/// Room for each span. [`Layout::weigh`] uses it for the span's halves of a logit, its edges and
+/// the largest logit that it hears, and leaves [`Layout::mix`] a sum, the weights and a total.
+type Work = [Block; 3];
+
+#[derive(Clone, Copy, PartialEq)]
+struct Layout {
+    /// Blocks in a row.
+    stride: usize,
     head_width: usize,
     wiring: Wiring,
+}
+
+/// The built-in model's. The kernel is compiled for it as well as for any.
+const USUAL: Layout = Layout { stride: 1, head_width: 8, wiring: Wiring::Residual };
+
+pub(super) struct Attention {
+    columns: Vec<Column>,
+    layout: Layout,
 }
 
 impl Attention {
@@ -59,114 +78,176 @@ impl Attention {
             return Err(ModelError::tensor(&target_name, problem));
         }
         let mut floats = |part, shape: &[usize]| file.floats(&format!("{name}.{part}"), shape);
-        let target = blocks(&floats("target", &[heads, head_width])?);
-        let source = blocks(&floats("source", &[heads, head_width])?);
+        let target = floats("target", &[heads, head_width])?;
+        let source = floats("source", &[heads, head_width])?;
         let shift = blocks(&floats("shift", &[width])?);
         let (edge_bias, scale) = match wiring {
             Wiring::Residual => (floats("edge_bias", &[3, heads])?, vec![1.0; width]),
             Wiring::Downward => (vec![0.0; 3 * heads], floats("scale", &[width])?),
         };
-        let by_lane = edge_bias.iter().flat_map(|&bias| std::iter::repeat_n(bias, head_width));
-        let (edge_bias, scale) = (blocks(&by_lane.collect::<Vec<_>>()), blocks(&scale));
+        let by_lane = |value: &dyn Fn(usize) -> f32| blocks(&Vec::from_iter((0..width).map(value)));
+        let halves = [0, 1].map(|pair| by_lane(&|lane| [&target, &source][lane % 2][lane ^ pair]));
+        let edge_bias = [true, false].map(|has_parent| {
+            by_lane(&|lane| match lane % QUAD {
+                OWN => edge_bias[lane / head_width],
+                PARENT if has_parent => edge_bias[heads + lane / head_width],
+                CHILD if has_parent && wiring == Wiring::Residual => {
+                    edge_bias[2 * heads + lane / head_width]
+                }
+                _ => f32::NEG_INFINITY,
+            })
+        });
+        let scale = blocks(&scale);
         let column = |at: usize| Column {
-            target: target[at],
-            source: source[at],
-            edge_bias: [0, 1, 2].map(|kind| edge_bias[kind * target.len() + at]),
+            halves: halves.each_ref().map(|half| half[at]),
+            edge_bias: edge_bias.each_ref().map(|bias| bias[at]),
             scale: scale[at],
             shift: shift[at],
         };
-        Ok(Self { columns: (0..target.len()).map(column).collect(), head_width, wiring })
+        let layout = Layout { stride: scale.len(), head_width, wiring };
+        Ok(Self { columns: (0..layout.stride).map(column).collect(), layout })
     }
 
-    /// Mixes each node's `messages` row with its neighbours', then applies the scale, the shift
-    /// and a ReLU, into `rows`.
+    /// Mixes each span's `messages` row with its neighbours', then applies the scale, the shift
+    /// and a ReLU, into `rows`. A parent comes before its children, and a top is its own parent.
     pub fn apply(
         &self,
         level: Level,
-        nodes: &[Node],
+        parents: &[u32],
         messages: &[Block],
         rows: &mut [Block],
         scratch: &mut Vec<Block>,
     ) {
-        let logits = reuse(scratch, 2 * nodes.len()).as_chunks_mut().0;
-        let head_blocks = self.head_width.div_ceil(LANES);
-        dispatch!(level, simd => {
-            for column in 0..self.columns.len() {
-                if column % head_blocks == 0 {
-                    self.half_logits(simd, column..column + head_blocks, messages, logits);
-                }
-                self.mix(simd, column, nodes, messages, logits, rows);
-            }
+        let work = reuse(scratch, parents.len() * size_of::<Work>() / size_of::<Block>());
+        let work = work.as_chunks_mut().0;
+        let columns = &self.columns;
+        dispatch!(level, simd => match self.layout {
+            USUAL => USUAL.attend(simd, columns, parents, messages, work, rows),
+            layout => layout.attend(simd, columns, parents, messages, work, rows),
         });
     }
+}
 
-    /// Each node's term in the logit of an edge, as its target and as its source.
+impl Layout {
     #[inline(always)]
-    fn half_logits<S: Simd>(
-        &self,
+    fn attend<S: Simd>(
+        self,
         simd: S,
-        head: std::ops::Range<usize>,
+        columns: &[Column],
+        parents: &[u32],
         messages: &[Block],
-        logits: &mut [[Block; 2]],
-    ) {
-        let columns = &self.columns[head.clone()];
-        for (row, logits) in messages.chunks_exact(self.columns.len()).zip(logits) {
-            let (mut target, mut source) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
-            for (message, column) in row[head.clone()].iter().zip(columns) {
-                target = message.load(simd).mul_add(column.target.load(simd), target);
-                source = message.load(simd).mul_add(column.source.load(simd), source);
-            }
-            logits[0].store(sum_by_head(target, self.head_width));
-            logits[1].store(sum_by_head(source, self.head_width));
-        }
-    }
-
-    #[inline(always)]
-    fn mix<S: Simd>(
-        &self,
-        simd: S,
-        column: usize,
-        nodes: &[Node],
-        messages: &[Block],
-        logits: &[[Block; 2]],
+        work: &mut [Work],
         rows: &mut [Block],
     ) {
-        let stride = self.columns.len();
-        let residual = self.wiring == Wiring::Residual;
-        let Column { edge_bias: [own_bias, parent_bias, child_bias], scale, shift, .. } =
-            &self.columns[column];
-        for (index, (node, [target, source])) in nodes.iter().zip(logits).enumerate() {
-            let target = target.load(simd);
-            let own = edge_logit(target, source, own_bias);
-            let mut softmax = Softmax::new(own, messages[index * stride + column].load(simd));
-            let parent = node.parent as usize;
-            if let Some([_, source]) = logits.get(parent) {
-                let message = messages[parent * stride + column].load(simd);
-                softmax.add(edge_logit(target, source, parent_bias), message);
+        // Equal lengths spare the loops most bounds checks.
+        let (work, blocks) = (&mut work[..parents.len()], parents.len() * self.stride);
+        let (messages, rows) = (&messages[..blocks], &mut rows[..blocks]);
+        let head_blocks = self.head_width.div_ceil(LANES);
+        for at in 0..self.stride {
+            if at % head_blocks == 0 {
+                self.weigh(simd, (at, &columns[at..at + head_blocks]), parents, messages, work);
             }
-            if residual {
-                for child in node.children() {
-                    let message = messages[child * stride + column].load(simd);
-                    softmax.add(edge_logit(target, &logits[child][1], child_bias), message);
-                }
+            self.mix(simd, (at, &columns[at]), parents, messages, work, rows);
+        }
+    }
+
+    /// Finds the weights of each span's edges, in short loops whose rounds the processor overlaps.
+    #[inline(always)]
+    fn weigh<S: Simd>(
+        self,
+        simd: S,
+        (first, columns): (usize, &[Column]),
+        parents: &[u32],
+        messages: &[Block],
+        work: &mut [Work],
+    ) {
+        let zero = f32x16::splat(simd, 0.0);
+        for (row, [halves, ..]) in messages.chunks_exact(self.stride).zip(&mut *work) {
+            let mut terms = zero;
+            for (message, Column { halves: [own, neighbour], .. }) in
+                row[first..].iter().zip(columns)
+            {
+                let message = message.load(simd);
+                terms = message.mul_add(own.load(simd), terms);
+                terms = shuffle(message, [1, 0, 3, 2]).mul_add(neighbour.load(simd), terms);
             }
-            let mixed = softmax.mean().mul_add(scale.load(simd), shift.load(simd)).max(0.0);
+            halves.store(sum_pairs_by_head(terms, self.head_width));
+        }
+        let first_pair = mask32x16::from_bitmask(simd, 0x3333);
+        for (index, &parent) in parents.iter().enumerate() {
+            let parent = parent as usize;
+            let own = work[index][0].load(simd);
+            let both = first_pair.select(own, work[parent][0].load(simd));
+            let sums = own + both.slide_within_blocks::<1>(both);
+            let bias = &columns[0].edge_bias[usize::from(parent == index)];
+            let logits = sums.max(sums * LEAK) + bias.load(simd);
+            let [_, edges, peak] = &mut work[index];
+            edges.store(logits);
+            peak.store(shuffle(logits, [OWN; QUAD]).max(shuffle(logits, [PARENT; QUAD])));
+            let [.., peak] = &mut work[parent];
+            peak.store(peak.load(simd).max(shuffle(logits, [CHILD; QUAD])));
+        }
+        let heard_by_parent = mask32x16::from_bitmask(simd, 0x1111 << CHILD);
+        for (index, &parent) in parents.iter().enumerate().rev() {
+            let parent_peak = work[parent as usize][2].load(simd);
+            let [halves, edges, peak] = &mut work[index];
+            let peaks = heard_by_parent.select(parent_peak, peak.load(simd));
+            edges.store(exp(edges.load(simd) - peaks));
+            halves.store(zero);
+            peak.store(zero);
+        }
+    }
+
+    /// Takes the softmax-weighted mean. Going backwards, children have added their share to a
+    /// span's sum and total before its turn comes.
+    #[inline(always)]
+    fn mix<S: Simd>(
+        self,
+        simd: S,
+        (column, Column { scale, shift, .. }): (usize, &Column),
+        parents: &[u32],
+        messages: &[Block],
+        work: &mut [Work],
+        rows: &mut [Block],
+    ) {
+        let (stride, residual) = (self.stride, self.wiring == Wiring::Residual);
+        for (index, &parent) in parents.iter().enumerate().rev() {
+            let parent = parent as usize;
+            let own = messages[index * stride + column].load(simd);
+            let above = messages[parent * stride + column].load(simd);
+            let [sum, weights, total] = &mut work[index];
+            let weights = weights.load(simd);
+            let (of_own, of_above) =
+                (shuffle(weights, [OWN; QUAD]), shuffle(weights, [PARENT; QUAD]));
+            let mean = own.mul_add(of_own, above.mul_add(of_above, sum.load(simd)))
+                / (of_own + of_above + total.load(simd));
+            if self.head_width > LANES {
+                (*sum, *total) = Default::default();
+            }
+            let mixed = mean.mul_add(scale.load(simd), shift.load(simd)).max(0.0);
             let row = &mut rows[index * stride + column];
             row.store(if residual { row.load(simd) + mixed } else { mixed });
+            if residual {
+                let (as_child, [sum, _, total]) =
+                    (shuffle(weights, [CHILD; QUAD]), &mut work[parent]);
+                sum.store(own.mul_add(as_child, sum.load(simd)));
+                total.store(total.load(simd) + as_child);
+            }
         }
     }
 }
 
+/// Gives each quad's lanes the values of the lanes named in `from`.
 #[inline(always)]
-fn edge_logit<S: Simd>(target: f32x16<S>, source: &Block, bias: &Block) -> f32x16<S> {
-    let sum = target + source.load(target.simd);
-    sum.max(sum * LEAK) + bias.load(target.simd)
+fn shuffle<S: Simd>(x: f32x16<S>, from: [usize; QUAD]) -> f32x16<S> {
+    let lanes = from.map(|lane| 0x0302_0100 + 0x0404_0404 * lane as u32);
+    let bytes: [u8; 64] = bytemuck::cast([lanes.map(u32::to_le); QUAD]);
+    x.swizzle_dyn_within_blocks(u8x64::load_array(x.simd, bytes))
 }
 
-/// Gives every lane the sum over the lanes of its head within this block.
+/// Gives even lanes the sum over the even lanes of their head within this block, and odd likewise.
 #[inline(always)]
-fn sum_by_head<S: Simd>(mut x: f32x16<S>, head_width: usize) -> f32x16<S> {
-    x += x.slide_within_blocks::<1>(x);
+fn sum_pairs_by_head<S: Simd>(mut x: f32x16<S>, head_width: usize) -> f32x16<S> {
     x += x.slide_within_blocks::<2>(x);
     if head_width > QUAD {
         let (low, high) = x.split();
@@ -177,36 +258,4 @@ fn sum_by_head<S: Simd>(mut x: f32x16<S>, head_width: usize) -> f32x16<S> {
         x += high.combine(low);
     }
     x
-}
-
-/// A softmax-weighted mean in one pass, held relative to the largest logit so far.
-struct Softmax<S: Simd> {
-    peak: f32x16<S>,
-    total: f32x16<S>,
-    sum: f32x16<S>,
-}
-
-impl<S: Simd> Softmax<S> {
-    #[inline(always)]
-    fn new(logit: f32x16<S>, value: f32x16<S>) -> Self {
-        Self { peak: logit, total: f32x16::splat(logit.simd, 1.0), sum: value }
-    }
-
-    /// Of the old weight and the new one, the larger is 1, so one `exp` is enough.
-    #[inline(always)]
-    fn add(&mut self, logit: f32x16<S>, value: f32x16<S>) {
-        let one = f32x16::splat(logit.simd, 1.0);
-        let rises = logit.simd_gt(self.peak);
-        let peak = self.peak.max(logit);
-        let smaller = exp(self.peak.min(logit) - peak);
-        let (old, new) = (rises.select(smaller, one), rises.select(one, smaller));
-        self.peak = peak;
-        self.total = self.total.mul_add(old, new);
-        self.sum = self.sum.mul_add(old, value * new);
-    }
-
-    #[inline(always)]
-    fn mean(&self) -> f32x16<S> {
-        self.sum / self.total
-    }
 }

@@ -6,7 +6,7 @@ use super::file::{ModelError, ModelReader};
 use super::names::{self, Names};
 use super::readout::{Pooling, Readout};
 use super::{FEATURES, Scratch};
-use crate::graph::Node;
+use crate::graph::Forest;
 
 pub(super) struct Gat {
     /// Only a fine-tuned model reads names.
@@ -36,14 +36,15 @@ impl Gat {
         Ok(Self { names, input, layers, readout, calibration: [calibration[0], calibration[1]] })
     }
 
-    pub fn logit<'a>(
+    pub fn logits<'a>(
         &self,
-        nodes: &[Node],
+        forest: Forest<'_>,
         features: &[[f32; FEATURES]],
         embedding: impl Fn(usize) -> &'a [f32],
         scratch: &mut Scratch,
-    ) -> f32 {
-        let Scratch { level, buffers: [rows, messages, logits, _], .. } = scratch;
+    ) -> impl Iterator<Item = f32> {
+        let Scratch { level, buffers: [rows, messages, work, _], parents, .. } = scratch;
+        forest.list_parents(parents);
         let features = features.as_flattened().as_chunks().0;
         let rows = self.input.apply(*level, features, Activation::Relu, rows);
         if self.names.is_some() {
@@ -53,9 +54,10 @@ impl Gat {
         }
         for (dense, attention) in &self.layers {
             let messages = dense.apply(*level, rows, Activation::Identity, messages);
-            attention.apply(*level, nodes, messages, rows, logits);
+            attention.apply(*level, parents, messages, rows, work);
         }
         let [scale, bias] = self.calibration;
-        self.readout.logit(*level, rows, [messages, logits]) * scale + bias
+        let logits = self.readout.logits(*level, rows, forest.traces, [messages, work]);
+        logits.map(move |logit| logit * scale + bias)
     }
 }

@@ -198,7 +198,7 @@ impl Lstm {
             let pair = embedding(node).as_chunks().0.iter().find(|[known, _]| *known == outcome);
             pair.map_or(RARE, |&[_, label]| label as usize)
         };
-        let Scratch { level, buffers, order } = scratch;
+        let Scratch { level, buffers, order, .. } = scratch;
         sequence(nodes, order);
         let predictions = self.predict(*level, nodes, order, &label, buffers);
 

@@ -27,7 +27,7 @@ use self::lanes::Block;
 pub use self::lanes::LANES;
 use self::lstm::Lstm;
 use self::tdad::Tdad;
-use crate::graph::Graph;
+use crate::graph::Forest;
 
 /// Numbers that describe one span to the `gat` architecture.
 pub const FEATURES: usize = 32;
@@ -71,16 +71,22 @@ pub enum Surprise {
     Latency,
 }
 
-/// One thread's working memory. It grows to fit the largest trace, then scoring allocates nothing.
+/// One thread's working memory. It grows to fit the largest forest, then scoring allocates nothing.
 pub struct Scratch {
     level: Level,
     buffers: [Vec<Block>; 4],
     order: Vec<usize>,
+    parents: Vec<u32>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { level: Level::new(), buffers: Default::default(), order: Vec::new() }
+        Self {
+            level: Level::new(),
+            buffers: Default::default(),
+            order: Vec::new(),
+            parents: Vec::new(),
+        }
     }
 }
 
@@ -127,24 +133,31 @@ impl Model {
         matches!(self.0, Network::Gat(_))
     }
 
-    /// Scores a trace, in time linear in its spans. `features` has a row for each node, and
-    /// `embedding` gives what [`Model::embed`] returned for a node's operation.
+    /// Appends each trace's score to `scores`, in time linear in the spans. `features` has a row for
+    /// each node, and `embedding` gives what [`Model::embed`] returned for a node's operation. A
+    /// trace's score does not depend on the others.
     pub fn score<'a>(
         &self,
-        graph: Graph<'_>,
+        forest: Forest<'_>,
         features: &[[f32; FEATURES]],
         embedding: impl Fn(usize) -> &'a [f32],
         scratch: &mut Scratch,
-    ) -> Scored {
-        let (logit, blamed) = match &self.0 {
-            Network::Gat(gat) => (gat.logit(graph.nodes, features, embedding, scratch), None),
-            Network::Tdad(tdad) => (tdad.logit(graph.nodes, embedding, scratch), None),
-            Network::Lstm(lstm) => {
-                let (margin, blame) = lstm.judge(graph.nodes, embedding, scratch);
-                (margin, Some(blame))
+        scores: &mut Vec<Scored>,
+    ) {
+        let scored = |logit| Scored { score: squash(logit), blamed: None };
+        match &self.0 {
+            Network::Gat(gat) => {
+                scores.extend(gat.logits(forest, features, embedding, scratch).map(scored));
             }
-        };
-        Scored { score: squash(logit), blamed }
+            Network::Tdad(tdad) => {
+                scores.extend(tdad.logits(forest, embedding, scratch).map(scored))
+            }
+            Network::Lstm(lstm) => scores.extend(forest.traces.iter().map(|trace| {
+                let embedding = |node| embedding(trace.start + node);
+                let (margin, blame) = lstm.judge(&forest.nodes[trace.clone()], embedding, scratch);
+                Scored { blamed: Some(blame), ..scored(margin) }
+            })),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::file::{ModelError, ModelReader};
 use super::lanes::{Block, LANES, blocks, exp, reuse};
 use super::names::{self, Names};
 use super::readout::{Pooling, Readout};
-use crate::graph::Node;
+use crate::graph::{Forest, Node};
 
 /// Duration, waiting time, local time and relative start.
 pub const TIMES: usize = 4;
@@ -70,37 +70,42 @@ impl Tdad {
         })
     }
 
-    pub fn logit<'a>(
+    pub fn logits<'a>(
         &self,
-        nodes: &[Node],
+        forest: Forest<'_>,
         embedding: impl Fn(usize) -> &'a [f32],
         scratch: &mut Scratch,
-    ) -> f32 {
-        let Scratch { level, buffers: [buffer, messages, logits, _], .. } = scratch;
-        let mut rows = reuse(buffer, nodes.len() * TIMES);
-        self.encode_times(*level, nodes, rows);
+    ) -> impl Iterator<Item = f32> {
+        let Scratch { level, buffers: [buffer, messages, work, _], parents, .. } = scratch;
+        forest.list_parents(parents);
+        let mut rows = reuse(buffer, forest.nodes.len() * TIMES);
+        self.encode_times(*level, forest, rows);
         for (index, (dense, attention)) in self.layers.iter().enumerate() {
             let messages = dense.apply(*level, rows, Activation::Identity, messages);
             if index == 0 {
                 let width = dense.output_blocks() * LANES;
                 for (at, row) in messages.chunks_exact_mut(dense.output_blocks()).enumerate() {
                     names::add(row, embedding(at));
-                    if let Some(status) = status(&nodes[at]) {
+                    if let Some(status) = status(&forest.nodes[at]) {
                         names::add(row, &self.status_vectors[status * width..][..width]);
                     }
                 }
             }
             rows = reuse(buffer, messages.len());
-            attention.apply(*level, nodes, messages, rows, logits);
+            attention.apply(*level, parents, messages, rows, work);
         }
-        self.readout.logit(*level, rows, [messages, logits])
+        self.readout.logits(*level, rows, forest.traces, [messages, work])
     }
 
-    fn encode_times(&self, level: Level, nodes: &[Node], rows: &mut [Block]) {
+    fn encode_times(&self, level: Level, forest: Forest<'_>, rows: &mut [Block]) {
         // The logarithms come first, as a call to libm in the SIMD loop would spill its registers.
-        for (node, row) in nodes.iter().zip(rows.chunks_exact_mut(TIMES)) {
-            for (block, time) in row.iter_mut().zip(times(node, &nodes[0])) {
-                block.0[0] = time;
+        for trace in forest.traces {
+            let root = &forest.nodes[trace.start];
+            for at in trace.clone() {
+                let row = &mut rows[at * TIMES..];
+                for (block, time) in row.iter_mut().zip(times(&forest.nodes[at], root)) {
+                    block.0[0] = time;
+                }
             }
         }
         dispatch!(level, simd => {

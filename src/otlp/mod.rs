@@ -58,6 +58,7 @@ pub(crate) mod field {
     pub const END: u32 = 8;
     pub const ATTRIBUTES: u32 = 9;
     pub const STATUS: u32 = 15;
+    pub const FLAGS: u32 = 16;
     pub const STATUS_CODE: u32 = 3;
 
     pub const KEY: u32 = 1;

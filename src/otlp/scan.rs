@@ -1,8 +1,12 @@
 //! Splits a request into its spans, resources and scopes.
 
+use std::borrow::Cow;
+
+use prost::encoding::WireType::{LengthDelimited, SixtyFourBit, ThirtyTwoBit, Varint};
+
 use super::schema::Message;
 use super::status::Status;
-use super::wire::{self, Value};
+use super::wire::{self, Value, key_of};
 use super::{ScanError, TraceId, attribute, field, key};
 use crate::span::Kind;
 
@@ -13,22 +17,24 @@ pub const MAX_REQUEST_SPANS: usize = 1 << 20;
 /// About the least that a span with ids, times and a name takes on the wire.
 const SMALL_SPAN_BYTES: usize = 80;
 
-/// A stretch of [`Batch::copied`] or of the request.
+/// The keys of a span's fields. Matching on number and type at once takes one jump, not two.
+const TRACE_ID: u32 = key_of(field::TRACE_ID, LengthDelimited);
+const SPAN_ID: u32 = key_of(field::SPAN_ID, LengthDelimited);
+const TRACE_STATE: u32 = key_of(field::TRACE_STATE, LengthDelimited);
+const PARENT_ID: u32 = key_of(field::PARENT_ID, LengthDelimited);
+const NAME: u32 = key_of(field::NAME, LengthDelimited);
+const KIND: u32 = key_of(field::KIND, Varint);
+const START: u32 = key_of(field::START, SixtyFourBit);
+const END: u32 = key_of(field::END, SixtyFourBit);
+const ATTRIBUTES: u32 = key_of(field::ATTRIBUTES, LengthDelimited);
+const STATUS: u32 = key_of(field::STATUS, LengthDelimited);
+const FLAGS: u32 = key_of(field::FLAGS, ThirtyTwoBit);
+
+/// A stretch of the request or, counting on from its end, of [`Batch::copied`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
     start: u32,
     len: u32,
-}
-
-impl Extent {
-    fn between(start: usize, end: usize) -> Self {
-        Self { start: start as u32, len: (end - start) as u32 }
-    }
-
-    #[inline]
-    fn of(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start as usize..][..self.len as usize]
-    }
 }
 
 /// One span of a [`Batch`].
@@ -41,12 +47,13 @@ pub(crate) struct Scanned {
     pub end: u64,
     /// As sent, so that a kind from a later OTLP survives.
     pub kind: i32,
+    pub flags: u32,
     pub error: bool,
     pub http_status: u16,
     pub name: Extent,
     pub route: Extent,
     pub trace_state: Extent,
-    /// The encoded fields other than ids, name, kind and times.
+    /// The encoded fields other than ids, name, kind, flags and times.
     pub tail: Extent,
 }
 
@@ -60,33 +67,45 @@ pub(crate) struct Group {
     pub spans: std::ops::Range<usize>,
 }
 
-/// A valid request, ready to be admitted. It borrows nothing from the request.
-#[derive(Debug, Default)]
-pub struct Batch {
+/// A valid request, ready to be admitted.
+#[derive(Debug)]
+pub struct Batch<'a> {
     pub(crate) groups: Vec<Group>,
     pub(crate) spans: Vec<Scanned>,
+    request: Cow<'a, [u8]>,
+    /// Fields that belong together, and lie apart in the request.
     copied: Vec<u8>,
+    content_len: usize,
 }
 
-impl Batch {
+impl<'a> Batch<'a> {
     /// Validates an `ExportTraceServiceRequest` and finds its spans.
-    pub fn scan(request: &[u8]) -> Result<Self, ScanError> {
+    pub fn scan(request: &'a [u8]) -> Result<Self, ScanError> {
         if request.len() > MAX_REQUEST_BYTES {
             return Err(ScanError::TooLarge);
         }
-        let mut batch = Self {
+        let mut scanner = Scanner {
+            request,
             groups: Vec::new(),
-            spans: Vec::with_capacity((request.len() / SMALL_SPAN_BYTES).min(1024)),
-            copied: Vec::with_capacity(request.len()),
+            spans: Vec::with_capacity((request.len() / SMALL_SPAN_BYTES).min(8192)),
+            copied: Vec::new(),
+            content_len: 0,
         };
         let mut rest = request;
         while !rest.is_empty() {
             match wire::next(&mut rest)? {
-                (field::RESOURCE_SPANS, Value::Bytes(bytes)) => batch.scan_resource(bytes)?,
+                (field::RESOURCE_SPANS, Value::Bytes(bytes)) => scanner.scan_resource(bytes)?,
                 (number, value) => Message::Request.check_field(number, value)?,
             }
         }
-        Ok(batch)
+        let Scanner { groups, spans, copied, content_len, .. } = scanner;
+        Ok(Self { groups, spans, request: request.into(), copied, content_len })
+    }
+
+    /// The batch with a copy of its request.
+    pub fn into_owned(self) -> Batch<'static> {
+        let Self { groups, spans, request, copied, content_len } = self;
+        Batch { groups, spans, request: request.into_owned().into(), copied, content_len }
     }
 
     /// The number of spans.
@@ -106,25 +125,59 @@ impl Batch {
 
     /// The size of all but the spans' ids and times.
     pub(crate) fn content_len(&self) -> usize {
-        self.copied.len()
+        self.content_len
     }
 
     #[inline]
     pub(crate) fn bytes(&self, extent: Extent) -> &[u8] {
-        extent.of(&self.copied)
+        let (start, len) = (extent.start as usize, extent.len as usize);
+        match start.checked_sub(self.request.len()) {
+            None => &self.request[start..start + len],
+            Some(start) => &self.copied[start..start + len],
+        }
+    }
+}
+
+struct Scanner<'a> {
+    request: &'a [u8],
+    groups: Vec<Group>,
+    spans: Vec<Scanned>,
+    copied: Vec<u8>,
+    content_len: usize,
+}
+
+impl Scanner<'_> {
+    /// Where a part of the request lies.
+    #[inline(always)]
+    fn extent(&self, part: &[u8]) -> Extent {
+        let start = part.as_ptr().addr() - self.request.as_ptr().addr();
+        Extent { start: start as u32, len: part.len() as u32 }
     }
 
-    #[inline]
-    fn copy(&mut self, bytes: &[u8]) -> Extent {
-        let start = self.copied.len();
-        if !bytes.is_empty() {
-            self.copied.extend_from_slice(bytes);
+    /// Appends a part of the request to `whole`. Nothing else may be joined until that is complete.
+    #[inline(always)]
+    fn join(&mut self, whole: &mut Extent, part: &[u8]) {
+        let next = self.extent(part);
+        if whole.len == 0 {
+            *whole = next;
+        } else if whole.start + whole.len == next.start {
+            whole.len += next.len;
+        } else if next.len > 0 {
+            *whole = self.join_by_copying(*whole, part);
         }
-        Extent::between(start, self.copied.len())
+    }
+
+    fn join_by_copying(&mut self, Extent { mut start, len }: Extent, part: &[u8]) -> Extent {
+        if let Some(first) = self.request.get(start as usize..(start + len) as usize) {
+            start = (self.request.len() + self.copied.len()) as u32;
+            self.copied.extend_from_slice(first);
+        }
+        self.copied.extend_from_slice(part);
+        Extent { start, len: len + part.len() as u32 }
     }
 
     fn scan_resource(&mut self, message: &[u8]) -> Result<(), ScanError> {
-        let start = self.copied.len();
+        let mut resource = Extent::default();
         let mut list = field::LIBRARY_SPANS;
         let mut rest = message;
         while !rest.is_empty() {
@@ -134,18 +187,18 @@ impl Batch {
                 (number, value) => {
                     Message::ResourceSpans.check_field(number, value)?;
                     if number != field::LIBRARY_SPANS {
-                        self.copy(&before[..before.len() - rest.len()]);
+                        self.join(&mut resource, &before[..before.len() - rest.len()]);
                     }
                 }
             }
         }
-        let resource = Extent::between(start, self.copied.len());
+        self.content_len += resource.len as usize;
         wire::repeated(message, list).try_for_each(|scope| self.scan_scope(scope, resource))
     }
 
     fn scan_scope(&mut self, mut rest: &[u8], resource: Extent) -> Result<(), ScanError> {
         let first = self.spans.len();
-        // Fields may come in any order, so the scope's own are copied once all spans are.
+        // Fields may come in any order, so the scope's own are joined after all spans.
         let mut own = smallvec::SmallVec::<[&[u8]; 2]>::new();
         while !rest.is_empty() {
             let before = rest;
@@ -158,9 +211,9 @@ impl Batch {
             }
         }
         if self.spans.len() > first {
-            let start = self.copied.len();
-            own.iter().for_each(|bytes| self.copied.extend_from_slice(bytes));
-            let scope = Extent::between(start, self.copied.len());
+            let mut scope = Extent::default();
+            own.iter().for_each(|part| self.join(&mut scope, part));
+            self.content_len += scope.len as usize;
             self.groups.push(Group { resource, scope, spans: first..self.spans.len() });
         }
         Ok(())
@@ -170,65 +223,64 @@ impl Batch {
         if self.spans.len() == MAX_REQUEST_SPANS {
             return Err(ScanError::TooLarge);
         }
-        let mut span = Scanned::default();
-        let mut status = Status::default();
-        let [mut name, mut route, mut trace_state]: [&[u8]; 3] = Default::default();
-        let tail_start = self.copied.len();
-        // Neighbouring fields of the tail are copied together, from here on.
-        let mut uncopied = rest;
+        let (mut span, mut status) = (Scanned::default(), Status::default());
+        // Neighbouring fields of the tail are joined together, from here on.
+        let mut unjoined = rest;
         while !rest.is_empty() {
             let before = rest;
-            match wire::next(&mut rest)? {
-                (field::TRACE_ID, Value::Bytes(bytes)) => span.trace_id = id(bytes)?,
-                (field::SPAN_ID, Value::Bytes(bytes)) => span.id = u64::from_be_bytes(id(bytes)?),
-                (field::PARENT_ID, Value::Bytes(bytes)) => {
-                    span.parent_id = u64::from_be_bytes(id(bytes)?);
-                }
-                (field::NAME, Value::Bytes(bytes)) => name = bytes,
-                (field::KIND, Value::Varint(kind)) => span.kind = kind as i32,
-                (field::START, Value::Fixed64(time)) => span.start = time,
-                (field::END, Value::Fixed64(time)) => span.end = time,
-                (field::ATTRIBUTES, Value::Bytes(bytes)) => {
-                    let (key, value) = attribute::read(bytes)?;
+            match wire::key(&mut rest)? {
+                ATTRIBUTES => {
+                    let (key, value) = attribute::read(wire::delimited(&mut rest)?)?;
                     status.note(key, value);
                     if key == b"http.route" {
-                        route = value.text();
+                        span.route = Some(value.text())
+                            .filter(|route| !route.is_empty())
+                            .map_or_else(Extent::default, |route| self.extent(route));
                     }
                     if !key::is_ours(key) {
                         continue;
                     }
                 }
-                (field::TRACE_STATE, Value::Bytes(bytes)) => {
-                    trace_state = bytes;
+                TRACE_ID => span.trace_id = *id(&mut rest)?,
+                SPAN_ID => span.id = u64::from_be_bytes(*id(&mut rest)?),
+                PARENT_ID => span.parent_id = u64::from_be_bytes(*id(&mut rest)?),
+                NAME => span.name = self.extent(wire::delimited(&mut rest)?),
+                KIND => span.kind = wire::varint(&mut rest)? as i32,
+                START => span.start = u64::from_le_bytes(wire::fixed(&mut rest)?),
+                END => span.end = u64::from_le_bytes(wire::fixed(&mut rest)?),
+                FLAGS => span.flags = u32::from_le_bytes(wire::fixed(&mut rest)?),
+                TRACE_STATE => {
+                    span.trace_state = self.extent(wire::delimited(&mut rest)?);
                     continue;
                 }
-                (field::STATUS, Value::Bytes(bytes)) => {
-                    status.code = status_code(bytes)?.unwrap_or(status.code);
+                STATUS => {
+                    status.code = status_code(wire::delimited(&mut rest)?)?.unwrap_or(status.code);
                     continue;
                 }
-                (number, value) => {
-                    Message::Span.check_field(number, value)?;
+                key => {
+                    Message::Span.check_field(key >> 3, wire::value(key, &mut rest)?)?;
                     continue;
                 }
             }
-            self.copy(&uncopied[..uncopied.len() - before.len()]);
-            uncopied = rest;
+            if unjoined.len() > before.len() {
+                self.join(&mut span.tail, &unjoined[..unjoined.len() - before.len()]);
+            }
+            unjoined = rest;
         }
-        self.copy(uncopied);
-        span.tail = Extent::between(tail_start, self.copied.len());
-        span.name = self.copy(name);
-        span.route = self.copy(route);
-        span.trace_state = self.copy(trace_state);
+        self.join(&mut span.tail, unjoined);
         span.error = status.failed(Kind::from_otlp(span.kind));
         span.http_status = status.http;
+        let contents = [span.tail, span.name, span.route, span.trace_state];
+        self.content_len += contents.iter().map(|extent| extent.len as usize).sum::<usize>();
         self.spans.push(span);
         Ok(())
     }
 }
 
 #[inline(always)]
-fn id<const N: usize>(bytes: &[u8]) -> Result<[u8; N], ScanError> {
-    if bytes.is_empty() { Ok([0; N]) } else { bytes.try_into().map_err(|_| ScanError::IdLength) }
+fn id<'a, const N: usize>(rest: &mut &'a [u8]) -> Result<&'a [u8; N], ScanError> {
+    let bytes = wire::delimited(rest)?;
+    if bytes.is_empty() { Ok(&[0; N]) } else { bytes.as_array().ok_or(ScanError::IdLength) }
 }
 
 #[inline]

@@ -53,16 +53,32 @@ pub fn fixed<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], ScanError> {
 /// Takes one field off the front of `rest`, and returns its number and value.
 #[inline(always)]
 pub fn next<'a>(rest: &mut &'a [u8]) -> Result<(u32, Value<'a>), ScanError> {
-    let key = u32::try_from(varint(rest)?).map_err(|_| ScanError::Encoding)?;
-    let value = match key & 7 {
-        _ if key < 8 => return Err(ScanError::Encoding),
-        2 => Value::Bytes(delimited(rest)?),
-        0 => Value::Varint(varint(rest)?),
-        1 => Value::Fixed64(u64::from_le_bytes(fixed(rest)?)),
-        5 => fixed::<4>(rest).map(|_| Value::Fixed32)?,
-        _ => return Err(ScanError::Encoding),
-    };
-    Ok((key >> 3, value))
+    let key = key(rest)?;
+    Ok((key >> 3, value(key, rest)?))
+}
+
+/// What a field starts with: its number and its type.
+pub const fn key_of(number: u32, wire_type: WireType) -> u32 {
+    number << 3 | wire_type as u32
+}
+
+/// Takes a field's key off the front of `rest`.
+#[inline(always)]
+pub fn key(rest: &mut &[u8]) -> Result<u32, ScanError> {
+    u32::try_from(varint(rest)?).map_err(|_| ScanError::Encoding)
+}
+
+/// Takes the value that follows `key` off the front of `rest`.
+#[inline(always)]
+pub fn value<'a>(key: u32, rest: &mut &'a [u8]) -> Result<Value<'a>, ScanError> {
+    match key & 7 {
+        _ if key < 8 => Err(ScanError::Encoding),
+        2 => Ok(Value::Bytes(delimited(rest)?)),
+        0 => Ok(Value::Varint(varint(rest)?)),
+        1 => Ok(Value::Fixed64(u64::from_le_bytes(fixed(rest)?))),
+        5 => fixed::<4>(rest).map(|_| Value::Fixed32),
+        _ => Err(ScanError::Encoding),
+    }
 }
 
 /// The fields of a message that was validated before: number, value, and all the field's bytes.
@@ -86,19 +102,21 @@ pub fn repeated(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Writes a varint.
-#[inline]
+#[inline(always)]
 pub fn put_varint(value: usize, out: &mut Vec<u8>) {
-    match value {
-        ..0x80 => out.push(value as u8),
-        0x80..0x4000 => out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
-        _ => encode_varint(value as u64, out),
+    if value >= 0x4000 {
+        return encode_varint(value as u64, out);
     }
+    // One byte or two is a toss-up, which a branch would often guess wrong.
+    let is_long = value >= 0x80;
+    out.extend_from_slice(&[value as u8 | u8::from(is_long) << 7, (value >> 7) as u8]);
+    out.truncate(out.len() - usize::from(!is_long));
 }
 
 /// Opens a length-delimited field; `len` bytes must follow.
 #[inline]
 pub fn put_header(number: u32, len: usize, out: &mut Vec<u8>) {
-    put_varint((number as usize) << 3 | WireType::LengthDelimited as usize, out);
+    put_varint(key_of(number, WireType::LengthDelimited) as usize, out);
     put_varint(len, out);
 }
 

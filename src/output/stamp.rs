@@ -1,15 +1,15 @@
 //! The `anomaly.*` attributes of a decided trace, and the span that they are spliced into.
 
-use prost::encoding::{double, fixed64, int32};
+use prost::encoding::{double, fixed32, fixed64, int32};
 
 use crate::buffer::{Record, Shape};
 use crate::detect::Finding;
 use crate::otlp::{TraceId, field, key, wire};
 use crate::sampling::Reweight;
 
-/// The most that a span takes beside its name, tail and stamp: ids, kind, times, the lengths
-/// around them, and a trace state that grows or is new.
-pub const SPAN_OVERHEAD: usize = 88 + Reweight::MAX_GROWTH;
+/// The most that a span takes beside its name, tail and stamp: ids, kind, flags, times, the
+/// lengths around them, and a trace state that grows or is new.
+pub const SPAN_OVERHEAD: usize = 94 + Reweight::MAX_GROWTH;
 
 /// Which spans carry the attributes of the trace as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,6 +118,9 @@ pub fn write_span(
     wire::put_bytes(field::NAME, &shape.name, out);
     if shape.kind != 0 {
         int32::encode(field::KIND, &shape.kind, out);
+    }
+    if shape.flags != 0 {
+        fixed32::encode(field::FLAGS, &shape.flags, out);
     }
     fixed64::encode(field::START, &record.start, out);
     fixed64::encode(field::END, &record.end, out);

@@ -36,7 +36,7 @@ fn senders_that_retry_lose_nothing_under_a_small_cap() {
         for batch in 0..200 {
             let traces = (0..25).map(|trace| sender << 32 | batch << 8 | trace);
             let spans = traces.flat_map(|trace| checkout(trace, 0)).map(|span| padded(span, 300));
-            let batch = Batch::scan(&request(spans.collect())).unwrap();
+            let batch = Batch::scan(&request(spans.collect())).unwrap().into_owned();
             while let Err(refusal) = runner.push(&[sender as u8], &batch, &[]) {
                 assert_eq!(refusal, Refusal::Full);
                 thread::sleep(std::time::Duration::from_millis(1));

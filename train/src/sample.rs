@@ -1,6 +1,6 @@
 //! A trace as the trainer keeps it: what the detector showed the model.
 
-use oddtrace_core::graph::{Graph, Node};
+use oddtrace_core::graph::{Forest, Node};
 use oddtrace_core::model::{FEATURES, Model, Scored, Scratch};
 
 /// A service and one of its operations, with ids folded.
@@ -33,15 +33,17 @@ impl Served {
     }
 
     pub fn score(&self, samples: &[&Sample]) -> Vec<Scored> {
-        let mut scratch = Scratch::default();
-        let score = |sample: &&Sample| {
+        let (mut scratch, mut scores) = (Scratch::default(), Vec::with_capacity(samples.len()));
+        for sample in samples {
             if self.model.needs_history() && sample.features.is_empty() {
-                return Scored { score: 0.0, blamed: None };
+                scores.push(Scored { score: 0.0, blamed: None });
+                continue;
             }
             let embedding = |node: usize| &*self.embeddings[sample.operations[node]];
-            let graph = Graph { nodes: &sample.nodes };
-            self.model.score(graph, &sample.features, embedding, &mut scratch)
-        };
-        samples.iter().map(score).collect()
+            let whole = 0..sample.nodes.len();
+            let forest = Forest { nodes: &sample.nodes, traces: std::slice::from_ref(&whole) };
+            self.model.score(forest, &sample.features, embedding, &mut scratch, &mut scores);
+        }
+        scores
     }
 }

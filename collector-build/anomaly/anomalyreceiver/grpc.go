@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -30,6 +31,7 @@ func grpcOptions() []configgrpc.ToServerOption {
 		configgrpc.WithGrpcServerOption(grpc.StaticConnWindowSize(connectionWindow)),
 		// A new goroutine for each request would grow its stack each time. When all are busy, gRPC adds more.
 		configgrpc.WithGrpcServerOption(grpc.NumStreamWorkers(uint32(runtime.GOMAXPROCS(0)))),
+		configgrpc.WithGrpcServerOption(experimental.BufferPool(new(framePool))),
 		configgrpc.WithGrpcServerOption(grpc.ForceServerCodecV2(rawCodec{encoding.GetCodecV2(proto.Name)})),
 	}
 }

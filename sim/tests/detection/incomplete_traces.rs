@@ -91,11 +91,11 @@ fn behind_proxy(rig: &mut Rig, count: usize, request: &Work) -> Vec<Sent> {
 fn a_proxy_whose_parent_is_never_sent_counts_as_the_root() {
     let mut rig = Rig::new(10.0);
     let history = behind_proxy(&mut rig, 3_000, &checkout());
-    assert!(!rig.detector.has_usual_top(&history[0]));
+    assert!(!rig.detector.usual_tops().lead(&history[0]));
     rig.judge(&history);
 
     let traces = behind_proxy(&mut rig, 1_000, &checkout());
-    assert!(rig.detector.has_usual_top(&traces[0]));
+    assert!(rig.detector.usual_tops().lead(&traces[0]));
     let seen = rig.judge(&traces);
     assert_normal(&seen);
     for verdict in seen.iter().map(|seen| &seen.verdict) {
@@ -117,7 +117,7 @@ fn a_proxy_that_is_more_often_the_root_counts_as_one_either_way() {
         trace.span("ingress").parent_id = 0;
     }
     let seen = rig.judge(&traces);
-    assert!(rig.detector.has_usual_top(&traces[0]));
+    assert!(rig.detector.usual_tops().lead(&traces[0]));
     assert!(seen[100..].iter().all(|seen| !seen.verdict.partial));
 }
 
@@ -127,6 +127,6 @@ fn a_trace_that_lacks_its_proxy_span_is_partial() {
     let mut traces = behind_proxy(&mut rig, 1_000, &checkout());
     let (headless, _) = traces.remove(999).split(|span| span.name != b"ingress");
     rig.judge(&traces);
-    assert!(!rig.detector.has_usual_top(&headless));
+    assert!(!rig.detector.usual_tops().lead(&headless));
     assert!(rig.judge(&[headless])[0].verdict.partial);
 }

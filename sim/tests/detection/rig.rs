@@ -110,6 +110,7 @@ impl Trace for Sent {
             error: span.error,
             http_status: 0,
             service: &span.service,
+            operation_key: None,
         })
     }
 }

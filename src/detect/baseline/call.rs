@@ -8,7 +8,7 @@ use super::histogram::Histogram;
 use super::recent::{Recent, Signals};
 use super::schedule::{Schedule, Step};
 use super::shapes::{Oddity, Shapes};
-use crate::detect::math::{ln, ramp, surprise};
+use crate::detect::math::{Real, ln, ramp, surprise};
 use crate::graph::Node;
 
 /// A call with fewer samples raises no alarm.
@@ -21,10 +21,33 @@ const NOTICEABLE_MS: f32 = 20.0;
 const LEAST_SPREAD: f32 = 0.15;
 /// A child that this share of calls has is expected.
 const EXPECTED_SHARE: f32 = 0.9;
+/// The surprise, in nats, from which a time starts to count as slow.
+const SLOW_ALLOWANCE: f32 = 1.5;
+/// The same for a shape to count as odd. Rare paths that are known come in runs, so they need more.
+const UNSEEN_ALLOWANCE: f32 = 2.5;
+const KNOWN_ALLOWANCE: f32 = 4.5;
+
+/// A span's times in milliseconds, with [`FLOOR_MS`] added.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::detect) struct Times {
+    self_time: f32,
+    log_duration: f32,
+}
+
+impl Times {
+    #[inline]
+    pub fn of(node: &Node) -> Self {
+        Self {
+            self_time: milliseconds(node.self_time),
+            log_duration: ln(milliseconds(node.duration)),
+        }
+    }
+}
 
 /// One span as its baseline sees it.
 pub(in crate::detect) struct Sample<'a> {
     pub node: &'a Node,
+    pub times: Times,
     /// An order-free hash of its children's operations.
     pub shape: u64,
     /// How many siblings have its operation, itself included; 0 on all of them but the first.
@@ -38,11 +61,16 @@ pub(in crate::detect) struct Sample<'a> {
 
 /// How one span compares with its baseline. All zero while the call is cold. Times are
 /// milliseconds, with [`FLOOR_MS`] added.
+/// The fields stand in the order in which the features load them.
 #[derive(Debug, Clone, Copy, Zeroable)]
+#[repr(C)]
 pub(in crate::detect) struct Evidence {
+    pub own: Signals,
+    pub short: Signals,
+    pub long: Signals,
+    pub service: Signals,
     pub samples: f32,
     pub self_time: f32,
-    pub median: f32,
     /// What the call's own occasional pauses reach.
     pub p999: f32,
     pub spread: f32,
@@ -51,22 +79,19 @@ pub(in crate::detect) struct Evidence {
     pub time_surprise: f32,
     /// Standard deviations from the mean log duration.
     pub duration_z: f32,
-    /// Whether it was picked as an example of a call that has become a little slower for good.
-    pub shows_drift: bool,
-    pub shape: Oddity,
-    /// Whether children are missing whose time is still there: they ran, but did not arrive.
-    pub lost_children: bool,
-    pub usual_repeats: f32,
     /// Log of its repeats over the 99th percentile, where it is above.
     pub extra_repeats: f32,
     pub repeat_surprise: f32,
-    pub error_share: f32,
     /// 0 without an error.
     pub error_surprise: f32,
-    pub own: Signals,
-    pub short: Signals,
-    pub long: Signals,
-    pub service: Signals,
+    pub shape: Oddity,
+    pub median: f32,
+    pub usual_repeats: f32,
+    pub error_share: f32,
+    /// Whether it was picked as an example of a call that has become a little slower for good.
+    pub shows_drift: bool,
+    /// Whether children are missing whose time is still there: they ran, but did not arrive.
+    pub lost_children: bool,
 }
 
 /// Sums over samples, learned or pending.
@@ -110,8 +135,9 @@ pub(in crate::detect) fn milliseconds(nanoseconds: u64) -> f32 {
 }
 
 /// A delay in log time, on a scale where a few milliseconds hardly count.
-pub(in crate::detect) fn noticeable(delay_ms: f32) -> f32 {
-    ln(1.0 + delay_ms.max(0.0) * (1.0 / NOTICEABLE_MS))
+#[inline(always)]
+pub(in crate::detect) fn noticeable<T: Real>(delay_ms: T) -> T {
+    ln(delay_ms.within(0.0, f32::MAX) * (1.0 / NOTICEABLE_MS) + 1.0)
 }
 
 impl Call {
@@ -127,11 +153,12 @@ impl Call {
         self.keep_schedule(sample);
         let node = sample.node;
         let found = self.shapes.find(sample.shape, children);
-        let log_duration = ln(milliseconds(node.duration));
+        let Times { self_time, log_duration } = sample.times;
         if self.summary.samples >= WARM_SAMPLES {
             evidence.shape = found.oddity;
-            self.compare(sample, log_duration, evidence);
-            self.recent.add(evidence.own);
+            let own = self.compare(sample, evidence);
+            self.recent.add(own);
+            evidence.own = own;
             evidence.shows_drift = self.drift.picks(evidence);
         }
         if sample.learn {
@@ -149,7 +176,7 @@ impl Call {
                 self.pending.log_duration += f64::from(log_duration);
                 self.pending.log_duration_squared += f64::from(log_duration * log_duration);
                 if whole || self.known_children() == 0 {
-                    self.self_time.add(milliseconds(node.self_time));
+                    self.self_time.add(self_time);
                 }
             }
         }
@@ -180,16 +207,18 @@ impl Call {
     }
 
     #[inline(always)]
-    fn compare(&self, sample: &Sample<'_>, log_duration: f32, evidence: &mut Evidence) {
+    fn compare(&self, sample: &Sample<'_>, evidence: &mut Evidence) -> Signals {
         let (node, summary) = (sample.node, &self.summary);
+        let mut own = Signals { weight: 1.0, ..Signals::default() };
         evidence.samples = summary.samples;
         evidence.short = self.recent.short;
         evidence.long = self.recent.long;
         evidence.error_share = summary.error_share;
         evidence.error_surprise = if node.error { summary.error_surprise } else { 0.0 };
         if node.timed && self.self_time.total >= WARM_SAMPLES {
-            evidence.duration_z = (log_duration - summary.log_duration) / summary.duration_spread;
-            self.compare_time(sample, evidence);
+            evidence.duration_z =
+                (sample.times.log_duration - summary.log_duration) / summary.duration_spread;
+            self.compare_time(sample, evidence, &mut own);
         }
         if sample.partial || evidence.lost_children {
             evidence.shape = evidence.shape.without_missing();
@@ -201,24 +230,28 @@ impl Call {
             evidence.repeat_surprise = self.repeats.surprise(repeats);
         }
 
-        let (shape, own) = (&evidence.shape, &mut evidence.own);
+        let shape = &evidence.shape;
+        let surprise = shape.surprise.max(shape.missing.surprise);
+        let is_plain = surprise <= UNSEEN_ALLOWANCE && shape.surge == 0.0;
+        if is_plain && evidence.extra_repeats == 0.0 && !node.error {
+            return own;
+        }
         let storm = ramp(evidence.extra_repeats, 0.2, 0.9);
-        // Rare paths that are known come in runs, so they need more surprise than an unseen one.
-        let allowance = if shape.unseen { 2.5 } else { 4.5 };
-        let rare = ramp(shape.surprise.max(shape.missing.surprise) - allowance, 0.0, 3.0);
+        let allowance = if shape.unseen { UNSEEN_ALLOWANCE } else { KNOWN_ALLOWANCE };
+        let rare = ramp(surprise - allowance, 0.0, 3.0);
         own.odd = rare.max(storm).max(ramp(shape.surge, 0.4, 1.5));
         own.failed = ramp(evidence.error_surprise, 1.0, 4.0);
         // A new call is how a deploy looks, and a known shape turning common is a new workload.
         let broken = (shape.missing.surprise > 4.0 || shape.unseen) && shape.added.surprise < 3.0;
         own.outage = own.outage.max(own.failed).max(storm).max(if broken { rare } else { 0.0 });
         own.bad = own.bad.max(own.odd).max(own.failed);
-        own.weight = 1.0;
+        own
     }
 
     #[inline(always)]
-    fn compare_time(&self, sample: &Sample<'_>, evidence: &mut Evidence) {
+    fn compare_time(&self, sample: &Sample<'_>, evidence: &mut Evidence, own: &mut Signals) {
         let (node, usual) = (sample.node, &self.self_time);
-        let mut self_time = milliseconds(node.self_time);
+        let mut self_time = sample.times.self_time;
         evidence.lost_children = evidence.shape.missing.share > EXPECTED_SHARE
             && !node.error
             && self_time > usual.p90
@@ -236,13 +269,16 @@ impl Call {
         evidence.time_surprise = usual.surprise(self_time);
 
         let deviation = ln(self_time / usual.median);
-        let rare = ramp(evidence.time_surprise, 1.5, 5.0);
-        evidence.own.deviation = deviation.clamp(-2.0, 8.0);
-        evidence.own.slow = rare * ramp(deviation, 0.2, 1.2);
-        evidence.own.excess = rare * ramp(deviation, 0.25, 0.9) * noticeable(evidence.excess);
-        evidence.own.bad = ramp(evidence.time_surprise, 4.0, 6.0) * ramp(deviation, 0.7, 1.6);
+        own.deviation = deviation.clamp(-2.0, 8.0);
+        if evidence.time_surprise <= SLOW_ALLOWANCE {
+            return;
+        }
+        let rare = ramp(evidence.time_surprise, SLOW_ALLOWANCE, 5.0);
+        own.slow = rare * ramp(deviation, 0.2, 1.2);
+        own.excess = rare * ramp(deviation, 0.25, 0.9) * noticeable(evidence.excess);
+        own.bad = ramp(evidence.time_surprise, 4.0, 6.0) * ramp(deviation, 0.7, 1.6);
         // Under twice the usual time, a change is small enough to learn.
-        evidence.own.outage = rare * ramp(deviation, 0.7, 1.6);
+        own.outage = rare * ramp(deviation, 0.7, 1.6);
     }
 
     fn commit(&mut self, keep: f32) {
@@ -310,10 +346,10 @@ impl Evidence {
     /// For a span with no baseline.
     pub const NONE: Self = bytemuck::zeroed();
 
-    /// With the times judged by a narrower baseline, if that one is warm.
-    pub fn with_times_of(self, narrower: &Self) -> Self {
+    /// Takes the times as a narrower baseline judged them, if that one is warm.
+    pub fn take_times_of(&mut self, narrower: &Self) {
         if narrower.median == 0.0 {
-            return self;
+            return;
         }
         let merged = |times: Signals, rest: Signals| Signals {
             odd: rest.odd,
@@ -321,7 +357,7 @@ impl Evidence {
             bad: rest.bad.max(times.bad),
             ..times
         };
-        Self {
+        *self = Self {
             shape: self.shape,
             lost_children: self.lost_children,
             usual_repeats: self.usual_repeats,
@@ -331,6 +367,6 @@ impl Evidence {
             short: merged(narrower.short, self.short),
             long: merged(narrower.long, self.long),
             ..*narrower
-        }
+        };
     }
 }

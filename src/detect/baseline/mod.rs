@@ -1,4 +1,4 @@
-//! What the detector has learned, split by service so that workers can update it side by side.
+//! What is usual for each call, and how each service has fared lately.
 
 mod call;
 mod drift;
@@ -11,12 +11,10 @@ mod surge;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::call::{Call, Evidence, FLOOR_MS, Sample, milliseconds, noticeable};
-pub(super) use self::recent::Recent;
-use super::operations::Operation;
+pub(super) use self::call::{Call, Evidence, FLOOR_MS, Sample, Times, milliseconds, noticeable};
+pub(super) use self::recent::{Recent, Signals};
+use super::operations::{OperationId, Operations};
 
-/// Fixed, so that nothing depends on the number of workers.
-pub(super) const SHARDS: usize = 16;
 /// What a new call is charged for its histograms and shapes until they are measured.
 const NEW_CALL_BYTES: usize = 1024;
 /// Callees of one call whose times are kept apart.
@@ -32,10 +30,7 @@ pub(super) type CallKey = (u64, u64);
 
 /// Where a call is kept, valid until the next [`Baselines::retain`].
 #[derive(Debug, Clone, Copy)]
-pub(super) struct CallId {
-    pub shard: u32,
-    index: u32,
-}
+pub(super) struct CallId(u32);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
@@ -56,7 +51,7 @@ impl Entry {
         if let Some(known) = known {
             let mut narrower = Evidence::NONE;
             self.by_callee[known].1.observe(sample, std::iter::empty(), &mut narrower);
-            *evidence = evidence.with_times_of(&narrower);
+            evidence.take_times_of(&narrower);
         } else if self.by_callee.len() < MOST_CALLEES {
             self.by_callee.push((sample.shape, Call::default()));
         }
@@ -70,25 +65,41 @@ impl Entry {
     }
 }
 
-/// The calls of some services.
-#[derive(Debug, Default)]
-pub(super) struct Shard {
-    entries: Vec<Entry>,
-    services: Vec<Recent>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Baselines {
-    pub shards: [Shard; SHARDS],
-    by_key: HashMap<CallKey, CallId>,
+    entries: Vec<Entry>,
+    services: Vec<(u64, Recent)>,
+    by_key: HashMap<CallKey, (CallId, OperationId)>,
     /// For each operation, the first call to it, which stands in when its parent is not known.
     by_operation: HashMap<u64, CallId>,
-    /// Each service's shard and its place there.
-    services: HashMap<u64, (usize, usize)>,
+    /// Each service's place in `services`.
+    by_service: HashMap<u64, usize>,
     heap_bytes: usize,
 }
 
-impl Shard {
+impl Baselines {
+    /// From the calls to any of `operations`, and the recent records of their services by key.
+    pub fn new(entries: Vec<Entry>, services: Vec<(u64, Recent)>, operations: &Operations) -> Self {
+        let mut baselines = Self::default();
+        for entry in entries {
+            if let Some(operation) = operations.by_key(entry.key.1) {
+                baselines.insert(entry, operation);
+            }
+        }
+        for (key, recent) in services {
+            if let Some(&index) = baselines.by_service.get(&key) {
+                baselines.services[index].1 = recent;
+            }
+        }
+        baselines.measure();
+        baselines
+    }
+
+    /// What [`Baselines::new`] takes.
+    pub fn parts(&self) -> (&[Entry], &[(u64, Recent)]) {
+        (&self.entries, &self.services)
+    }
+
     /// As [`Call::observe`], and with the record of the call's service.
     #[inline]
     pub fn observe(
@@ -98,117 +109,90 @@ impl Shard {
         children: impl Iterator<Item = u64>,
         evidence: &mut Evidence,
     ) {
-        let entry = &mut self.entries[id.index as usize];
+        let entry = &mut self.entries[id.0 as usize];
         entry.call.observe(sample, children, evidence);
-        if sample.node.child_count == 1 && entry.call.known_children() > 1 {
+        if entry.call.known_children() > 1 && sample.node.child_count == 1 {
             entry.observe_by_callee(sample, evidence);
         }
-        let service = &mut self.services[entry.service];
+        let service = &mut self.services[entry.service].1;
         service.advance(sample.second);
         service.add(evidence.own);
         evidence.service = service.long;
     }
-}
 
-impl Baselines {
-    /// From calls, and the recent records of their services by key.
-    pub fn new(entries: Vec<Entry>, services: Vec<(u64, Recent)>) -> Self {
-        let mut baselines = Self::default();
-        for entry in entries {
-            baselines.insert(entry);
-        }
-        for (key, recent) in services {
-            if let Some(&(shard, index)) = baselines.services.get(&key) {
-                baselines.shards[shard].services[index] = recent;
-            }
-        }
-        baselines.measure();
-        baselines
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.shards.iter().flat_map(|shard| &shard.entries)
-    }
-
-    pub fn services(&self) -> Vec<(u64, Recent)> {
-        let recent = |&(shard, index): &(usize, usize)| self.shards[shard].services[index].clone();
-        let mut services: Vec<_> =
-            self.services.iter().map(|(&key, at)| (key, recent(at))).collect();
-        services.sort_unstable_by_key(|&(key, _)| key);
-        services
-    }
-
-    pub fn find(&self, key: CallKey) -> Option<CallId> {
+    #[inline]
+    pub fn find(&self, key: CallKey) -> Option<(CallId, OperationId)> {
         self.by_key.get(&key).copied()
     }
 
     pub fn any_call_to(&self, operation: u64) -> Option<CallId> {
-        self.find((TOP, operation)).or_else(|| self.by_operation.get(&operation).copied())
+        let on_top = self.find((TOP, operation)).map(|(call, _)| call);
+        on_top.or_else(|| self.by_operation.get(&operation).copied())
     }
 
     pub fn call(&self, id: CallId) -> &Call {
-        &self.shards[id.shard as usize].entries[id.index as usize].call
+        &self.entries[id.0 as usize].call
     }
 
     /// The call from `parent` to `operation`, added if it is new and there is room.
-    pub fn resolve(&mut self, parent: u64, operation: &Operation, room: bool) -> Option<CallId> {
-        let key = (parent, operation.key());
-        let service_key = operation.service_key;
+    pub fn resolve(
+        &mut self,
+        parent: u64,
+        operation: OperationId,
+        operations: &Operations,
+        room: bool,
+    ) -> Option<CallId> {
+        let key = (parent, operations.get(operation).key());
+        let service_key = operations.get(operation).service_key;
         let new =
             || Entry { key, service_key, service: 0, call: Call::default(), by_callee: Vec::new() };
-        self.find(key).or_else(|| room.then(|| self.insert(new())))
+        let known = self.find(key).map(|(call, _)| call);
+        known.or_else(|| room.then(|| self.insert(new(), operation)))
     }
 
-    fn insert(&mut self, mut entry: Entry) -> CallId {
-        let next = self.services.len() % SHARDS;
-        let (shard, service) = *self.services.entry(entry.service_key).or_insert_with(|| {
-            self.shards[next].services.push(Recent::default());
-            (next, self.shards[next].services.len() - 1)
+    fn insert(&mut self, mut entry: Entry, operation: OperationId) -> CallId {
+        entry.service = *self.by_service.entry(entry.service_key).or_insert_with(|| {
+            self.services.push((entry.service_key, Recent::default()));
+            self.services.len() - 1
         });
-        let entries = &mut self.shards[shard].entries;
-        let id = CallId { shard: shard as u32, index: entries.len() as u32 };
-        self.by_key.insert(entry.key, id);
+        let id = CallId(self.entries.len() as u32);
+        self.by_key.insert(entry.key, (id, operation));
         if entry.key.0 != LATE {
             self.by_operation.entry(entry.key.1).or_insert(id);
         }
         self.heap_bytes += NEW_CALL_BYTES;
-        entry.service = service;
-        entries.push(entry);
+        self.entries.push(entry);
         id
     }
 
-    /// Drops the calls last seen before `second`.
-    pub fn retain(&mut self, second: u64) {
+    /// Drops the calls last seen before `second`. `renumbered` says that `operations` were.
+    pub fn retain(&mut self, second: u64, operations: &Operations, renumbered: bool) {
         let fresh = |entry: &Entry| entry.call.last_seen() >= second;
-        if self.entries().all(fresh) {
-            self.measure();
+        if renumbered || !self.entries.iter().all(fresh) {
+            let Self { entries, services, .. } = std::mem::take(self);
+            *self = Self::new(entries.into_iter().filter(fresh).collect(), services, operations);
         } else {
-            let services = self.services();
-            let entries = self.shards.iter_mut().flat_map(|shard| shard.entries.drain(..));
-            *self = Self::new(entries.filter(fresh).collect(), services);
+            self.measure();
         }
     }
 
     fn measure(&mut self) {
-        self.heap_bytes = self.entries().map(|entry| entry.heap_bytes()).sum();
+        self.heap_bytes = self.entries.iter().map(Entry::heap_bytes).sum();
     }
 
     /// Learns all that is pending, but for outages.
     pub fn settle(&mut self) {
-        let entries = self.shards.iter_mut().flat_map(|shard| &mut shard.entries);
-        for Entry { call, by_callee, .. } in entries {
+        for Entry { call, by_callee, .. } in &mut self.entries {
             call.settle();
             by_callee.iter_mut().for_each(|(_, call)| call.settle());
         }
     }
 
     pub fn bytes(&self) -> usize {
-        let in_shard = |shard: &Shard| {
-            shard.entries.capacity() * size_of::<Entry>()
-                + shard.services.capacity() * size_of::<Recent>()
-        };
+        let lists = self.entries.capacity() * size_of::<Entry>()
+            + self.services.capacity() * size_of::<(u64, Recent)>();
         let slots =
-            self.by_key.capacity() + self.by_operation.capacity() + self.services.capacity();
-        self.shards.iter().map(in_shard).sum::<usize>() + slots * 32 + self.heap_bytes
+            self.by_key.capacity() + self.by_operation.capacity() + self.by_service.capacity();
+        lists + slots * 32 + self.heap_bytes
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
-use crate::detect::math::ramp;
+use crate::detect::math::{Real, ramp};
 
 /// Seconds in which a sample's weight falls to 1/e. Tuned on simulated faults and the public
 /// recordings.
@@ -14,39 +14,51 @@ const LONGEST_FULL_GAP: f32 = 2.0;
 
 /// What one span adds to the recent record. Each is near 0 for a healthy call.
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, Zeroable)]
-pub(in crate::detect) struct Signals {
+#[repr(C)]
+pub(in crate::detect) struct Signals<T = f32> {
     /// 0 to 1: how far into the slow tail it lies.
-    pub slow: f32,
+    pub slow: T,
     /// Its self time against the median, in log time.
-    pub deviation: f32,
+    pub deviation: T,
     /// Its time beyond the usual, in log time.
-    pub excess: f32,
+    pub excess: T,
     /// 0 to 1: how odd its children are.
-    pub odd: f32,
+    pub odd: T,
     /// 0 to 1: how unexpected its error is.
-    pub failed: f32,
+    pub failed: T,
     /// 0 to 1: whether it is plainly wrong in any way. In a record, the share of seconds in which
     /// more than a stray span was, which tells a fault that comes and goes from one short burst.
-    pub bad: f32,
+    pub bad: T,
     /// 0 to 1: how much it looks like an outage, which must not be learned.
-    pub outage: f32,
+    pub outage: T,
     /// How many samples these stand for.
-    pub weight: f32,
+    pub weight: T,
+}
+
+impl<T: Real> Signals<T> {
+    #[inline(always)]
+    pub fn to_array(self) -> [T; 8] {
+        let Self { slow, deviation, excess, odd, failed, bad, outage, weight } = self;
+        [slow, deviation, excess, odd, failed, bad, outage, weight]
+    }
+
+    #[inline(always)]
+    pub fn from_array([slow, deviation, excess, odd, failed, bad, outage, weight]: [T; 8]) -> Self {
+        Self { slow, deviation, excess, odd, failed, bad, outage, weight }
+    }
+
+    /// 0 to 1: how sure it is that a record shows lasting trouble, and not a few unlucky seconds.
+    #[inline(always)]
+    pub fn troubled(&self, level: T) -> T {
+        ramp(level, 0.2, 0.45) * ramp(level * self.weight, 4.0, 8.0)
+    }
 }
 
 impl Signals {
     #[inline]
     fn combine(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self {
-        Self {
-            slow: f(self.slow, other.slow),
-            deviation: f(self.deviation, other.deviation),
-            excess: f(self.excess, other.excess),
-            odd: f(self.odd, other.odd),
-            failed: f(self.failed, other.failed),
-            bad: f(self.bad, other.bad),
-            outage: f(self.outage, other.outage),
-            weight: f(self.weight, other.weight),
-        }
+        let (ours, theirs) = (self.to_array(), other.to_array());
+        Self::from_array(std::array::from_fn(|at| f(ours[at], theirs[at])))
     }
 
     fn scaled(self, by: f32) -> Self {
@@ -56,12 +68,6 @@ impl Signals {
     /// The mean with one healthy second added, so that a lone sample counts for half.
     fn level(self) -> Self {
         Self { weight: self.weight + 1.0, ..self.scaled(1.0 / (self.weight + 1.0)) }
-    }
-
-    /// 0 to 1: how sure it is that a record shows lasting trouble, and not a few unlucky seconds.
-    #[inline]
-    pub fn troubled(&self, level: f32) -> f32 {
-        ramp(level, 0.2, 0.45) * ramp(level * self.weight, 4.0, 8.0)
     }
 }
 

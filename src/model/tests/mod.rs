@@ -45,9 +45,22 @@ fn levels() -> Vec<Level> {
     lower.into_iter().flatten().chain([best]).collect()
 }
 
-fn score(model: &Model, (nodes, features, operations): &Trace, scratch: &mut Scratch) -> Scored {
+fn score_together(model: &Model, traces: &[Trace], scratch: &mut Scratch) -> Vec<Scored> {
     let embeddings = OPERATIONS.map(|(service, name)| model.embed(service, name));
-    model.score(Graph { nodes }, features, |node| &embeddings[operations[node]], scratch)
+    let (mut all, mut ranges, mut scores) = (Trace::default(), Vec::new(), Vec::new());
+    for (nodes, features, operations) in traces {
+        ranges.push(all.0.len()..all.0.len() + nodes.len());
+        all.0.extend(nodes);
+        all.1.extend(features);
+        all.2.extend(operations);
+    }
+    let forest = Forest { nodes: &all.0, traces: &ranges };
+    model.score(forest, &all.1, |node| &embeddings[all.2[node]], scratch, &mut scores);
+    scores
+}
+
+fn score(model: &Model, trace: &Trace, scratch: &mut Scratch) -> Scored {
+    score_together(model, std::slice::from_ref(trace), scratch)[0]
 }
 
 /// A vector's file with one change made.
@@ -86,6 +99,16 @@ fn every_network_agrees_with_tch_on_every_instruction_set() {
             let scores = traces().into_iter().map(|it| score(&model, &it, &mut scratch).score);
             assert_close(&format!("{name} on {level:?}"), scores, &logits);
         }
+    }
+}
+
+#[test]
+fn a_trace_scores_the_same_alone_and_among_others() {
+    let mut scratch = Scratch::default();
+    for name in VECTORS {
+        let (model, traces) = (load(name), traces());
+        let alone: Vec<_> = traces.iter().map(|it| score(&model, it, &mut scratch)).collect();
+        assert_eq!(score_together(&model, &traces, &mut scratch), alone, "{name}");
     }
 }
 
