@@ -83,6 +83,11 @@ pub trait Trace: Sync {
     /// The spans, in the same order on every call. There is at least one.
     fn spans(&self) -> impl Iterator<Item = Span<'_>>;
 
+    /// How many spans there are.
+    fn span_count(&self) -> usize {
+        self.spans().count()
+    }
+
     /// Whether the wait was cut short, by the memory cap or a shutdown, so more spans may follow.
     fn cut_short(&self) -> bool {
         false

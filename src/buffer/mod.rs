@@ -230,7 +230,8 @@ impl Buffer {
                 self.packer.bytes.clear();
                 self.pool.read(held.chain, &mut self.packer.bytes);
                 let (records, shapes) = (&self.packer.bytes, self.shapes.list());
-                let trace = PackedTrace { records, shapes, base: held.base, cut_short: false };
+                let (span_count, base) = (held.spans as usize, held.base);
+                let trace = PackedTrace { records, span_count, shapes, base, cut_short: false };
                 if !is_whole(tenant, &trace) {
                     (held.rootless, held.due) = (true, held.deadline);
                     self.rootless.push(held.place());

@@ -126,6 +126,7 @@ pub fn renumber(mut records: &mut [u8], mut new_number: impl FnMut(u32) -> u32) 
 #[derive(Clone, Copy)]
 pub struct PackedTrace<'a> {
     pub records: &'a [u8],
+    pub span_count: usize,
     pub shapes: &'a [Arc<Shape>],
     pub base: u64,
     pub cut_short: bool,
@@ -135,7 +136,7 @@ impl<'a> PackedTrace<'a> {
     /// The trace as it was when it had this many spans.
     pub fn first(self, spans: usize) -> Self {
         let len = self.records().take(spans).map(|(record, _)| record.bytes.len()).sum();
-        Self { records: &self.records[..len], ..self }
+        Self { records: &self.records[..len], span_count: spans, ..self }
     }
 
     #[inline]
@@ -165,6 +166,10 @@ impl Trace for PackedTrace<'_> {
             service: &shape.resource.parsed,
             operation_key: Some(&shape.operation_key),
         })
+    }
+
+    fn span_count(&self) -> usize {
+        self.span_count
     }
 
     fn cut_short(&self) -> bool {

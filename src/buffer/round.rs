@@ -41,6 +41,7 @@ impl Round {
     pub fn trace(&self, due: &Due) -> PackedTrace<'_> {
         PackedTrace {
             records: &self.records[due.records.clone()],
+            span_count: due.held.spans as usize,
             shapes: &self.shapes,
             base: due.held.base,
             cut_short: due.cut_short,

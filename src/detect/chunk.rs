@@ -7,6 +7,10 @@ use super::operations::{OVERFLOW, OperationId, key_of};
 use crate::graph::{Builder, Forest, Node};
 use crate::span::Trace;
 
+/// The spans of a chunk, tuned on the public recordings with 1 MB of L2 cache. Each turn moves the
+/// baselines to another core's cache, so several workers take more, until the work is running out.
+const FEWEST_SPANS: usize = 256;
+const MOST_SPANS: usize = 1024;
 /// Up to this many siblings, comparing all pairs is quicker than sorting.
 const FEW_SIBLINGS: usize = 16;
 /// Few traces have more.
@@ -49,6 +53,21 @@ pub(super) struct Chunk {
     pub evidence: Vec<Evidence>,
     builder: Builder,
     siblings: Vec<(u64, u32)>,
+}
+
+/// Where each chunk lies among `traces`.
+pub(super) fn divide(traces: &[impl Trace], workers: usize) -> Vec<Range<usize>> {
+    let mut spans_left: usize = traces.iter().map(Trace::span_count).sum();
+    let (mut chunks, mut first, mut spans) = (Vec::new(), 0, 0);
+    for (end, trace) in (1..).zip(traces) {
+        spans += trace.span_count();
+        let share = if workers > 1 { spans_left / (2 * workers) } else { 0 };
+        if spans >= share.clamp(FEWEST_SPANS, MOST_SPANS) || end == traces.len() {
+            chunks.push(std::mem::replace(&mut first, end)..end);
+            spans_left -= std::mem::take(&mut spans);
+        }
+    }
+    chunks
 }
 
 impl Chunk {

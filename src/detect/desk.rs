@@ -8,10 +8,8 @@ use super::judged::Judged;
 use super::operations::Operations;
 use crate::model::{Model, Scored, Scratch};
 
-/// The spans that a chunk should have. Tuned on the public recordings, with 1 MB of L2 cache.
-const CHUNK_SPANS: usize = 256;
 /// A desk that a larger chunk has grown is not kept.
-const KEPT_SPANS: usize = 16 * CHUNK_SPANS;
+const KEPT_SPANS: usize = 4096;
 /// A drift example scores just enough to be kept.
 const DRIFT_SCORE: f32 = 0.5;
 
@@ -34,11 +32,6 @@ impl Desk {
             SPARE.set(desk);
         }
         result
-    }
-
-    /// How many traces to take next, if they are like the last.
-    pub fn appetite(&self) -> usize {
-        (CHUNK_SPANS * self.chunk.traces.len() / self.chunk.nodes.len().max(1)).max(1)
     }
 
     /// Scores the traces of a chunk that has its evidence.

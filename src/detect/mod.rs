@@ -22,8 +22,9 @@ mod saved;
 mod turns;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use rayon::prelude::*;
 
 use self::baseline::Baselines;
@@ -42,11 +43,6 @@ pub use crate::model::FEATURES;
 use crate::model::Model;
 use crate::span::Trace;
 
-/// Fewer traces do not pay for calling on another worker.
-const TRACES_PER_WORKER: usize = 8;
-/// Each turn moves the baselines to another core's cache, so workers that share them take larger
-/// chunks, until the work is running out.
-const MOST_SHARED_CHUNKS: usize = 4;
 /// Traces between two sweeps for calls that are no longer made.
 const SWEEP_EVERY: u64 = 1 << 14;
 /// Data-clock seconds for which an unused call is kept; far fewer when memory is short.
@@ -112,37 +108,30 @@ impl Detector {
         view: V,
     ) -> impl Iterator<Item = R> + use<T, R, V> {
         let (operations, model) = (&self.operations, &*self.model);
-        let (turns, taken) = (Turns::new(&mut self.history), Mutex::new((0, 0)));
-        let workers = rayon::current_num_threads().min(traces.len() / TRACES_PER_WORKER);
-        let take = |appetite: usize| {
-            let (chunks, first) = &mut *taken.lock();
-            let share = if workers > 1 { (traces.len() - *first) / (2 * workers) } else { 0 };
-            let wanted = share.clamp(appetite, MOST_SHARED_CHUNKS * appetite);
-            let range = *first..traces.len().min(*first + wanted);
-            (!range.is_empty()).then(|| {
-                (*chunks, *first) = (*chunks + 1, range.end);
-                (turns.ticket(*chunks - 1), range)
-            })
-        };
+        let chunks = chunk::divide(traces, rayon::current_num_threads());
+        let (turns, taken) = (Turns::new(&mut self.history), AtomicUsize::new(0));
         let work = |desk: &mut Desk| {
             let mut done = Vec::new();
-            while let Some((ticket, range)) = take(desk.appetite()) {
+            loop {
+                let number = taken.fetch_add(1, Ordering::Relaxed);
+                let Some(range) = chunks.get(number) else { return done };
+                let ticket = turns.ticket(number);
                 let (chunk, traces) = (&mut desk.chunk, &traces[range.clone()]);
                 chunk.fill(traces);
                 ticket.in_turn(|history| history.observe(traces, chunk, operations, model));
                 let operations = operations.read();
                 let judged = range.clone().zip(desk.judge(&operations, model));
-                done.push((range.start, Vec::from_iter(judged.map(|(at, it)| view(at, &it)))));
+                done.push((number, Vec::from_iter(judged.map(|(at, it)| view(at, &it)))));
             }
-            done
         };
+        let workers = rayon::current_num_threads().min(chunks.len());
         let mut done = if workers <= 1 {
             Desk::with(work)
         } else {
             let workers = (0..workers).into_par_iter().with_max_len(1);
             workers.flat_map_iter(|_| Desk::with(work)).collect()
         };
-        done.sort_by_key(|(first, _)| *first);
+        done.sort_by_key(|(number, _)| *number);
         done.into_iter().flat_map(|(_, results)| results)
     }
 

@@ -29,10 +29,11 @@ impl Place {
     /// Counts are halved here, so that they follow a lasting change.
     const MOST: f32 = 4_000_000.0;
 
-    /// Whether traces usually start with it, and some name a parent that is never sent, as with a
-    /// proxy behind an untraced client.
+    /// Whether traces usually start with it, as their root or under a parent that is never sent, as
+    /// with a proxy behind an untraced client.
     pub fn is_usual_top(&self) -> bool {
-        self.on_top >= Self::ENOUGH && self.on_top + self.as_root > self.rooted - self.as_root
+        let first = self.on_top + self.as_root;
+        first >= Self::ENOUGH && first > self.rooted - self.as_root
     }
 
     /// Whether its traces usually have their root, and soon.
@@ -62,7 +63,7 @@ impl Place {
     }
 }
 
-/// The operations that traces with no root usually start with, as of one moment.
+/// The operations that traces usually start with, as of one moment.
 #[derive(Debug, Default)]
 pub struct UsualTops(pub(super) HashSet<u64>);
 

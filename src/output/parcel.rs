@@ -25,6 +25,7 @@ struct Part {
     records: Range<usize>,
     /// The index in the trace of the first of `records`.
     first_span: usize,
+    span_count: usize,
     stamp_start: usize,
     cuts: Cuts,
     reweight: Reweight,
@@ -84,8 +85,9 @@ impl Parcel {
         let mut span = Vec::new();
         for part in &self.parts {
             let records = &self.records[part.records.clone()];
+            let Part { span_count, base, .. } = *part;
             let trace =
-                PackedTrace { records, shapes: &self.shapes, base: part.base, cut_short: false };
+                PackedTrace { records, span_count, shapes: &self.shapes, base, cut_short: false };
             for (index, (record, shape)) in (part.first_span..).zip(trace.records()) {
                 span.clear();
                 stamp::write_span(&part.trace_id, &record, shape, part.reweight, &mut span);
@@ -156,6 +158,7 @@ impl Packing {
                     base: trace.base,
                     records: start..start,
                     first_span: index,
+                    span_count: 0,
                     stamp_start: self.open.stamps.len(),
                     cuts,
                     reweight: stamp.reweight,
@@ -173,6 +176,7 @@ impl Packing {
             self.open.spans += 1;
             if let Some(part) = self.open.parts.last_mut() {
                 part.records.end = self.open.records.len();
+                part.span_count += 1;
             }
         }
     }

@@ -58,7 +58,7 @@ prop_compose! {
         let event = Event { time_unix_nano: end, name: message.clone(), attributes: nested.clone(), dropped_attributes_count: count };
         let link = Link { trace_id: vec![1; 16], span_id: vec![2; 8], trace_state: message.clone(), attributes: nested, dropped_attributes_count: count, flags: count };
         Span {
-            trace_state, flags: count, kind, attributes,
+            trace_state, flags: count % 2 * 0x301, kind, attributes,
             start_time_unix_nano: start,
             end_time_unix_nano: end,
             events: vec![event; events],

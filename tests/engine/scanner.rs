@@ -1,6 +1,6 @@
 //! What the scanner accepts and refuses.
 
-use oddtrace_core::otlp::{Batch, MAX_REQUEST_SPANS, ScanError};
+use oddtrace_core::otlp::{Batch, MAX_REQUEST_SPANS, ScanError, wire};
 use oddtrace_core::output::Route;
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use proptest::prelude::*;
@@ -24,8 +24,28 @@ fn spans_in(request: &[u8]) -> Result<usize, ScanError> {
     Batch::scan(request).map(|batch| batch.len())
 }
 
+/// A message with its fields sorted by their number's rank, and likewise those along `path` in it.
+fn reordered(message: &[u8], path: &[u32], rank: &[u8; 17]) -> Vec<u8> {
+    let mut fields: Vec<_> = wire::fields(message).collect();
+    fields.sort_by_key(|field| rank[field.0 as usize]);
+    let rewrite = |(number, value, bytes): (u32, _, &[u8])| match (value, path) {
+        (wire::Value::Bytes(inner), [next, deeper @ ..]) if number == *next => {
+            nested(&[number], &reordered(inner, deeper, rank))
+        }
+        _ => bytes.to_vec(),
+    };
+    fields.into_iter().flat_map(rewrite).collect()
+}
+
 proptest! {
     #![proptest_config(seeded(1024))]
+
+    #[test]
+    fn the_order_of_fields_changes_nothing(request in any_request(), rank: [u8; 17]) {
+        let request = request.encode_to_vec();
+        let rig = annotated(&[reordered(&request, &[1, 2, 2], &rank)]);
+        prop_assert_eq!(flattened(&rig.requests), flattened(&[request]));
+    }
 
     #[test]
     fn a_damaged_request_is_refused_or_read_as_prost_reads_it(

@@ -1,5 +1,6 @@
 //! When traces fall due.
 
+use oddtrace_core::config::FrontEnd;
 use oddtrace_core::output::Route;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use proptest::prelude::*;
@@ -57,13 +58,51 @@ fn proxied(trace: u64, start: u64) -> Vec<Span> {
 }
 
 #[test]
-fn a_usual_top_span_counts_as_the_root() {
-    let mut rig = Rig::annotating().warm_up_with(proxied);
-    let start = rig.now;
-    rig.push(proxied(1, start));
+fn a_usual_top_span_counts_as_the_root_whether_or_not_it_was_one_before() {
+    for history in [proxied, checkout] {
+        let mut rig = Rig::annotating().warm_up_with(history);
+        let start = rig.now;
+        rig.push(proxied(1, start));
+        rig.settle();
+        assert_eq!(seconds_to_leave(&rig, 1, start), [7, 7, 7]);
+        assert_eq!(rig.trace(1)[0].stamp("partial"), None);
+    }
+}
+
+#[test]
+fn a_fast_replay_of_healthy_traffic_with_many_rootless_traces_raises_few_alarms() {
+    let Some(requests) = crate::offline::recording("otel-demo") else { return };
+    let mut rig = Rig::sampling(json!({}));
+    for request in &requests {
+        rig.offer(b"", request, &[]).unwrap();
+        rig.wait(3 * MS);
+    }
     rig.settle();
-    assert_eq!(seconds_to_leave(&rig, 1, start), [7, 7, 7]);
-    assert_eq!(rig.trace(1)[0].stamp("partial"), None);
+    let (alarms, traces) = (rig.metric("anomalies", &[]), rig.metric("traces_scored", &[]));
+    assert!(alarms * 100 < traces, "{alarms} of {traces}");
+}
+
+#[test]
+fn a_backlog_on_several_workers_is_decided_as_one_round_at_a_time_would() {
+    let run = |decide: fn(&Rig)| {
+        let mut rig = Rig::new(FrontEnd::Processor, json!({"max_memory_mib": 16})).warm_up();
+        let trace = |n| if n % 97 == 0 { slow_checkout(n, rig.now) } else { checkout(n, rig.now) };
+        rig.push((0..4000).flat_map(trace).collect());
+        rig.now += 8 * SECOND;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+        pool.install(|| decide(&rig));
+        assert_eq!(rig.metric("traces_held", &[]), 0);
+        rig.wait(0);
+        let mut spans: Vec<_> = rig.sent.into_iter().map(|sent| sent.span).collect();
+        spans.sort_by(|a, b| (&a.trace_id, &a.span_id).cmp(&(&b.trace_id, &b.span_id)));
+        spans
+    };
+    let overlapped = run(|rig| {
+        assert!(rig.engine.collect(rig.now), "one round holds them all");
+        rig.engine.decide_backlog(&|| rig.now, &|| ());
+    });
+    assert_eq!(overlapped.len(), 12_000);
+    assert!(overlapped == run(|rig| while rig.engine.step(rig.now) {}));
 }
 
 #[test]
