@@ -10,6 +10,11 @@ import (
 // hold is how long both samplers keep a trace before they decide.
 const hold = 7 * time.Second
 
+// unmatchedRules are both evaluated on every span, and leave the share that is kept as it is.
+const unmatchedRules = `rules: [
+	{name: probes, when: 'span.attributes["url.path"] == "/no/such/probe"', ratio: 0},
+	{name: noisy, when: 'resource.attributes["service.name"] == "no-such-service"', mute: true}]`
+
 type sampler int
 
 const (
@@ -29,6 +34,7 @@ type row struct {
 	pooling     bool
 	gzip        bool
 	annotate    bool
+	rules       bool
 	defaults    bool // our own waits and memory cap, in place of the peer's hold time and no cap
 }
 
@@ -41,6 +47,8 @@ var allRows = []row{
 	{name: "annotate", label: "anomaly processor, annotate", sampler: anomalyProcessor, annotate: true},
 	{name: "receiver-defaults", label: "anomaly_otlp, default settings", sampler: anomalyReceiver, defaults: true},
 	{name: "sample-defaults", label: "sample, default settings", sampler: anomalyProcessor, defaults: true},
+	{name: "receiver-rules", label: "anomaly_otlp, two rules", sampler: anomalyReceiver, rules: true},
+	{name: "sample-rules", label: "sample, two rules", sampler: anomalyProcessor, rules: true},
 	{name: "tail", label: "tail_sampling", sampler: tailSampling},
 	{name: "tail-gogc25", label: "tail_sampling, GOGC=25", sampler: tailSampling, gogc: 25},
 	{name: "tail-gogc400", label: "tail_sampling, GOGC=400", sampler: tailSampling, gogc: 400},
@@ -62,6 +70,9 @@ func (r row) setup(dir string, tracesPerSecond, share float64) harness.Setup {
 	settings := fmt.Sprintf("wait: {idle: %s, max: %s}, max_memory_mib: 8192", hold, hold)
 	if r.defaults {
 		settings = ""
+	}
+	if r.rules {
+		settings += ", " + unmatchedRules
 	}
 	setup := harness.Setup{Dir: dir, Configs: []string{
 		harness.Inline("{receivers::otlp: {%s}, exporters::nop: {}, service::pipelines::traces: {receivers: [otlp], exporters: [nop]}}", protocols),

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"sync"
 	"unsafe"
+
+	"github.com/ebitengine/purego"
 )
 
 // FrontEnd tells the engine which traces its caller wants back.
@@ -119,8 +121,13 @@ func (e *Engine) call(call func(message *bufferHandle) Status) error {
 // The span count is valid whenever the request parsed.
 func (e *Engine) Push(tenant, otlp []byte, matches []uint16) (spans int, err error) {
 	err = e.call(func(message *bufferHandle) Status {
-		return e.lib.enginePush(e.handle, unsafe.SliceData(tenant), len(tenant), unsafe.SliceData(otlp), len(otlp),
-			unsafe.SliceData(matches), len(matches), &spans, message)
+		// A registered function goes through reflection, which costs as much as scanning a small request.
+		status, _, _ := purego.SyscallN(e.lib.enginePush, uintptr(e.handle),
+			uintptr(unsafe.Pointer(unsafe.SliceData(tenant))), uintptr(len(tenant)),
+			uintptr(unsafe.Pointer(unsafe.SliceData(otlp))), uintptr(len(otlp)),
+			uintptr(unsafe.Pointer(unsafe.SliceData(matches))), uintptr(len(matches)),
+			uintptr(unsafe.Pointer(&spans)), uintptr(unsafe.Pointer(message)))
+		return Status(status)
 	})
 	return spans, err
 }

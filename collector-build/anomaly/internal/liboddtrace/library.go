@@ -33,7 +33,7 @@ type library struct {
 	configCheck func(json *byte, size int, frontEnd FrontEnd, message *bufferHandle) Status
 
 	engineNew     func(json *byte, size int, frontEnd FrontEnd, out *engineHandle, message *bufferHandle) Status
-	enginePush    func(e engineHandle, tenant *byte, tenantSize int, otlp *byte, size int, rules *uint16, ruleCount int, spans *int, message *bufferHandle) Status
+	enginePush    uintptr // an address: see Engine.Push
 	engineNext    func(e engineHandle, route Route, out *outputHandle) Status
 	enginePoll    func(e engineHandle, route Route, out *outputHandle) Status
 	engineRelease func(e engineHandle, output outputHandle, outcome Outcome)
@@ -129,7 +129,11 @@ func bind(handle uintptr, name string, function any) error {
 	if err != nil {
 		return err
 	}
-	purego.RegisterFunc(function, address)
+	if bare, ok := function.(*uintptr); ok {
+		*bare = address
+	} else {
+		purego.RegisterFunc(function, address)
+	}
 	return nil
 }
 
