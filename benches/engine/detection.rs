@@ -16,9 +16,15 @@ use crate::workload::Workload;
 /// About what a busy Collector decides at a time.
 const ROUND_TRACES: usize = 128;
 
-/// A workload's spans by operation, each with the place for its key that the buffer would supply.
-/// Attributes are left out, so routes and errors are not seen.
-pub struct Operations(HashMap<(String, String), (Service, OnceLock<u64>, Vec<otlp::Span>)>);
+struct Operation {
+    service: Service,
+    /// As the buffer would supply it.
+    key: OnceLock<u64>,
+    spans: Vec<otlp::Span>,
+}
+
+/// A workload's spans by service and name. Attributes are left out, so routes and errors are too.
+pub struct Operations(HashMap<(String, String), Operation>);
 
 impl Operations {
     pub fn of(workload: &Workload) -> Self {
@@ -28,9 +34,13 @@ impl Operations {
             let mut attributes = sent.resource.into_iter().flat_map(|it| it.attributes);
             let service = format!("{:?}", attributes.find(|it| it.key == "service.name"));
             for span in sent.scope_spans.into_iter().flat_map(|scope| scope.spans) {
-                let new = || (Service::new(&service, "", ""), OnceLock::new(), Vec::new());
+                let new = || Operation {
+                    service: Service::new(&service, "", ""),
+                    key: OnceLock::new(),
+                    spans: Vec::new(),
+                };
                 let key = (service.clone(), span.name.clone());
-                operations.entry(key).or_insert_with(new).2.push(span);
+                operations.entry(key).or_insert_with(new).spans.push(span);
             }
         }
         Self(operations)
@@ -40,7 +50,7 @@ impl Operations {
     pub fn traces(&self) -> Vec<Vec<Span<'_>>> {
         let id = |bytes: &[u8]| bytes.try_into().map_or(0, u64::from_be_bytes);
         let mut traces: HashMap<_, Vec<_>> = HashMap::new();
-        for ((_, name), (service, key, spans)) in &self.0 {
+        for ((_, name), Operation { service, key, spans }) in &self.0 {
             for span in spans {
                 traces.entry(&span.trace_id).or_default().push(Span {
                     id: id(&span.span_id),

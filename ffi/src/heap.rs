@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// A trim takes a few milliseconds at most.
+/// What a trim frees must be faulted in again, so it is not done often.
 const INTERVAL: Duration = Duration::from_secs(5);
 
 /// Trims the heap now and then, and once more when it is dropped.

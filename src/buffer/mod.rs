@@ -7,15 +7,9 @@ mod pool;
 mod queue;
 mod round;
 mod shapes;
+mod traces;
 
-use std::hash::BuildHasher;
-use std::hint::black_box;
 use std::sync::Arc;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
-use smallvec::SmallVec;
 
 pub use self::held::{Arrival, Held, TenantId};
 use self::packed::Packer;
@@ -26,6 +20,7 @@ use self::queue::{Place, Queue};
 pub use self::round::{Cause, Due, Round};
 use self::shapes::Shapes;
 pub use self::shapes::{Renumbering, Resource, Scope, Shape};
+use self::traces::{PREFETCH, Traces};
 use crate::config::Wait;
 use crate::memory::Budget;
 use crate::otlp::{Batch, Scanned, TraceId};
@@ -34,17 +29,13 @@ use crate::otlp::{Batch, Scanned, TraceId};
 /// once a step at most.
 const LATE_STEP: u64 = 20_000_000;
 /// What a trace costs in the table and the queue, when both have just doubled.
-const TRACE_COST: usize = (size_of::<Held>() + 1) * 16 / 7 + 2 * size_of::<Place>();
-
-/// Spans whose traces are fetched into the cache together, ahead of their turn.
-const PREFETCH_SPANS: usize = 128;
+const TRACE_COST: usize = Traces::COST + 2 * size_of::<Place>();
 
 pub struct Buffer {
     idle: u64,
     max: u64,
     budget: Budget,
-    hasher: RandomState,
-    traces: HashTable<Held>,
+    traces: Traces,
     active: Queue,
     rootless: Queue,
     pool: Pool,
@@ -60,8 +51,7 @@ impl Buffer {
             idle: wait.idle.as_nanos() as u64,
             max: wait.max.as_nanos() as u64,
             budget,
-            hasher: RandomState::default(),
-            traces: HashTable::new(),
+            traces: Traces::default(),
             active: Queue::default(),
             rootless: Queue::default(),
             pool: Pool::new(budget.buffer),
@@ -88,7 +78,7 @@ impl Buffer {
     /// The bytes allocated, whether in use or not.
     pub fn capacity_bytes(&self) -> usize {
         let shapes = self.shapes.used_bytes() + self.shapes.spare_bytes();
-        let tables = self.traces.allocation_size() + self.active.bytes() + self.rootless.bytes();
+        let tables = self.traces.bytes() + self.active.bytes() + self.rootless.bytes();
         self.pool.capacity_bytes() + shapes + tables
     }
 
@@ -116,12 +106,9 @@ impl Buffer {
                 let mut done = group.spans.start;
                 for spans in runs(&batch.spans[group.spans.clone()]) {
                     if done >= prefetched {
-                        prefetched = batch.len().min(done + PREFETCH_SPANS);
-                        self.prefetch_ends(
-                            tenant,
-                            &batch.spans[done..prefetched],
-                            &prefetch_verdict,
-                        );
+                        prefetched = batch.len().min(done + PREFETCH);
+                        let ahead = &batch.spans[done..prefetched];
+                        self.prefetch_ends(tenant, ahead, &prefetch_verdict);
                     }
                     done += spans.len();
                     let rules = rules.split_off(..spans.len()).unwrap_or_default();
@@ -136,9 +123,9 @@ impl Buffer {
 
     /// Brings into the cache what inserting `spans` will touch.
     fn prefetch_ends(&self, tenant: TenantId, spans: &[Scanned], verdict: impl Fn(&TraceId)) {
-        let hashes = runs(spans).map(|run| hash(&self.hasher, tenant, &run[0].trace_id));
-        prefetch(&self.traces, hashes).for_each(|held| self.pool.prefetch_end(held.chain));
-        runs(spans).for_each(|run| verdict(&run[0].trace_id));
+        let ids = || runs(spans).map(|run| (tenant, &run[0].trace_id));
+        self.traces.prefetch(ids()).for_each(|held| self.pool.prefetch_end(held.chain));
+        ids().for_each(|(_, id)| verdict(id));
     }
 
     #[inline]
@@ -150,22 +137,17 @@ impl Buffer {
         was_decided: impl Fn(&TraceId) -> bool,
     ) {
         let id = run.spans[0].trace_id;
-        let entry = self.traces.entry(
-            hash(&self.hasher, tenant, &id),
-            |held| held.is(tenant, &id),
-            |held| hash(&self.hasher, held.tenant, &held.id),
-        );
-        let is_new = matches!(entry, Entry::Vacant(_));
-        let held = entry.or_insert_with(|| {
+        let known = self.traces.find(tenant, &id);
+        let at = known.unwrap_or_else(|| {
             let (arrival, deadline) = match id {
                 _ if id == TraceId::default() => (Arrival::Unidentified, None),
                 _ if was_decided(&id) => (Arrival::Late, None),
                 _ => (Arrival::New, Some(now + self.max)),
             };
             let deadline = deadline.unwrap_or(now.next_multiple_of(LATE_STEP));
-            Held::new(tenant, &run.spans[0], arrival, deadline)
+            self.traces.insert(Held::new(tenant, &run.spans[0], arrival, deadline))
         });
-        let held = held.into_mut();
+        let held = &mut self.traces[at];
 
         self.packer.bytes.clear();
         for (index, span) in run.spans.iter().enumerate() {
@@ -185,7 +167,7 @@ impl Buffer {
             held.deadline = held.deadline.min(now);
         }
         held.due = held.deadline.min(now + self.idle);
-        if std::mem::take(&mut held.rootless) || is_new || outgrown {
+        if std::mem::take(&mut held.rootless) || known.is_none() || outgrown {
             self.active.push(held.place());
         }
     }
@@ -207,12 +189,11 @@ impl Buffer {
             });
             let place = self.pop(from_rootless)?;
             let Place { id, tenant, .. } = place;
-            let Ok(mut entry) = self.traces.find_entry(hash(&self.hasher, tenant, &id), |held| {
-                held.is(tenant, &id) && held.rootless == from_rootless
-            }) else {
+            let found = self.traces.find(tenant, &id);
+            let Some(at) = found.filter(|&at| self.traces[at].rootless == from_rootless) else {
                 continue;
             };
-            let held = entry.get_mut();
+            let held = &mut self.traces[at];
             if held.place() != place {
                 if !from_rootless {
                     self.active.push(held.place());
@@ -238,7 +219,7 @@ impl Buffer {
                     continue;
                 }
             }
-            let held = entry.remove().0;
+            let held = self.traces.remove(at);
             self.hand_over(held, cause, round);
             return round.traces.last_mut();
         }
@@ -247,8 +228,8 @@ impl Buffer {
     fn pop(&mut self, from_rootless: bool) -> Option<Place> {
         let queue = if from_rootless { &mut self.rootless } else { &mut self.active };
         if let soon @ [latest, ..] = queue.preview() {
-            let hashes = soon.iter().map(|place| hash(&self.hasher, place.tenant, &place.id));
-            let due = prefetch(&self.traces, hashes).filter(|held| held.due <= latest.due);
+            let ids = soon.iter().map(|place| (place.tenant, &place.id));
+            let due = self.traces.prefetch(ids).filter(|held| held.due <= latest.due);
             self.pool.prefetch(due.map(|held| held.chain).collect());
         }
         queue.pop()
@@ -286,10 +267,7 @@ impl Buffer {
 
     /// Gives back table space that a burst left behind.
     pub fn trim(&mut self) {
-        const SLACK_BYTES: usize = 32 << 10;
-        if self.traces.allocation_size() > self.traces.len() * TRACE_COST + SLACK_BYTES {
-            self.traces.shrink_to_fit(|held| hash(&self.hasher, held.tenant, &held.id));
-        }
+        self.traces.trim();
         self.pool.trim();
     }
 }
@@ -303,26 +281,7 @@ struct Run<'a> {
     rules: &'a [u16],
 }
 
-/// The traces that probably have these hashes, brought into the cache. No loop here branches on
-/// what it fetches, so its misses overlap, where plain lookups would wait for each in turn.
-fn prefetch(
-    traces: &HashTable<Held>,
-    hashes: impl Iterator<Item = u64>,
-) -> impl Iterator<Item = &Held> {
-    let hashes: SmallVec<[u64; PREFETCH_SPANS]> = hashes.collect();
-    hashes.iter().for_each(|&hash| _ = black_box(traces.iter_hash(hash)));
-    let found = hashes.iter().filter_map(|&hash| traces.iter_hash(hash).next());
-    let found: SmallVec<[&Held; PREFETCH_SPANS]> = found.collect();
-    found.iter().for_each(|held| _ = black_box((held.id[0], held.due, held.tenant)));
-    found.into_iter()
-}
-
 #[inline]
 fn runs(spans: &[Scanned]) -> impl Iterator<Item = &[Scanned]> {
     spans.chunk_by(|a, b| a.trace_id == b.trace_id)
-}
-
-#[inline]
-fn hash(hasher: &RandomState, tenant: TenantId, id: &TraceId) -> u64 {
-    hasher.hash_one((u128::from_ne_bytes(*id), tenant))
 }

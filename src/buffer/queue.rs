@@ -7,12 +7,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::TenantId;
+use super::traces::PREFETCH;
 use crate::otlp::TraceId;
 
 /// A slice is 2^23 ns long: 8 ms, or about a hundred traces at a high rate.
 const SLICE_BITS: u32 = 23;
-/// Places that are shown ahead of their turn at a time.
-const PREVIEW: usize = 128;
 
 /// A trace's place in the order of decisions. A new span leaves it where it is; it is moved back
 /// when it comes up too soon.
@@ -88,7 +87,7 @@ impl Queue {
         if self.opened.len() > self.unseen {
             return &[];
         }
-        self.unseen = self.opened.len().saturating_sub(PREVIEW);
+        self.unseen = self.opened.len().saturating_sub(PREFETCH);
         &self.opened[self.unseen..]
     }
 }

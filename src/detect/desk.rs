@@ -9,7 +9,7 @@ use super::operations::Operations;
 use crate::model::{Model, Scored, Scratch};
 
 /// A desk that a larger chunk has grown is not kept.
-const KEPT_SPANS: usize = 4096;
+const KEPT_SPANS: usize = 2048;
 /// A drift example scores just enough to be kept.
 const DRIFT_SCORE: f32 = 0.5;
 

@@ -1,7 +1,9 @@
 //! The keys and plain values of attributes.
 
+use prost::encoding::WireType::{LengthDelimited, SixtyFourBit, Varint};
+
 use super::schema::Message;
-use super::wire::{self, Value};
+use super::wire::{self, Value, key_of};
 use super::{ScanError, field};
 use crate::span::Service;
 
@@ -29,41 +31,70 @@ impl<'a> Scalar<'a> {
     }
 }
 
-/// Reads the form that nearly all attributes have: a key, then a short string or an integer.
+/// Reads the form that nearly all attributes have: one key and one plain value. SDKs write the key
+/// first, and the Collector the value.
 #[inline(always)]
-pub fn short(key_value: &[u8]) -> Option<(&[u8], Scalar<'_>)> {
-    let [0x0a, key_len @ ..0x80, ref rest @ ..] = *key_value else { return None };
-    let (key, rest) = rest.split_at_checked(key_len.into())?;
-    match *rest {
-        [0x12, len @ ..0x80, 0x0a, text_len, ref text @ ..]
-            if usize::from(len) == text.len() + 2 && usize::from(text_len) == text.len() =>
-        {
-            Some((key, Scalar::Text(text)))
+pub fn plain(key_value: &[u8]) -> Option<(&[u8], Scalar<'_>)> {
+    const KEY: u8 = key_of(field::KEY, LengthDelimited) as u8;
+    const VALUE: u8 = key_of(field::VALUE, LengthDelimited) as u8;
+    const TEXT: u8 = key_of(field::STRING_VALUE, LengthDelimited) as u8;
+    const BOOL: u8 = key_of(field::BOOL_VALUE, Varint) as u8;
+    const INTEGER: u8 = key_of(field::INT_VALUE, Varint) as u8;
+    const DOUBLE: u8 = key_of(field::DOUBLE_VALUE, SixtyFourBit) as u8;
+
+    let (key, mut value) = match *key_value {
+        [KEY, len @ ..0x80, ref rest @ ..] => {
+            let (key, [VALUE, rest @ ..]) = rest.split_at_checked(len.into())? else { return None };
+            (key, all_of(rest)?)
         }
-        [0x12, len @ ..0x80, 0x18, ref digits @ ..] if usize::from(len) == digits.len() + 1 => {
-            let mut digits = digits;
-            let integer = wire::varint(&mut digits).ok()?;
-            digits.is_empty().then_some((key, Scalar::Integer(integer)))
+        [VALUE, ref rest @ ..] => {
+            let mut rest = rest;
+            let value = wire::delimited(&mut rest).ok()?;
+            (all_of(rest.strip_prefix(&[KEY])?)?, value)
         }
-        _ => None,
-    }
+        _ => return None,
+    };
+    let scalar = match *value.split_off_first()? {
+        TEXT => return Some((key, Scalar::Text(all_of(value)?))),
+        INTEGER => Scalar::Integer(wire::varint(&mut value).ok()?),
+        BOOL => wire::varint(&mut value).map(|_| Scalar::Other).ok()?,
+        DOUBLE => wire::fixed::<8>(&mut value).map(|_| Scalar::Other).ok()?,
+        _ => return None,
+    };
+    value.is_empty().then_some((key, scalar))
+}
+
+/// What follows a length, if that is the length of all that follows.
+#[inline(always)]
+fn all_of(mut rest: &[u8]) -> Option<&[u8]> {
+    (wire::varint(&mut rest).ok()? == rest.len() as u64).then_some(rest)
 }
 
 /// Checks and reads a `KeyValue`.
 #[inline(always)]
 pub fn read(key_value: &[u8]) -> Result<(&[u8], Scalar<'_>), ScanError> {
-    short(key_value).map_or_else(|| read_any(key_value), Ok)
+    plain(key_value).map_or_else(|| read_any(key_value), Ok)
 }
 
 fn read_any(key_value: &[u8]) -> Result<(&[u8], Scalar<'_>), ScanError> {
     Message::KeyValue.check(key_value, 0)?;
-    let key = wire::repeated(key_value, field::KEY).last().unwrap_or_default();
-    let values = wire::repeated(key_value, field::VALUE).flat_map(wire::fields);
-    let value = match values.filter(|value| value.0 <= field::LAST_VALUE_KIND).last() {
-        Some((field::STRING_VALUE, Value::Bytes(text), _)) => Scalar::Text(text),
-        Some((field::INT_VALUE, Value::Varint(integer), _)) => Scalar::Integer(integer),
-        _ => Scalar::Other,
-    };
+    let (mut key, mut value) = (&b""[..], Scalar::Other);
+    for part in wire::fields(key_value) {
+        match part {
+            (field::KEY, Value::Bytes(last), _) => key = last,
+            (field::VALUE, Value::Bytes(any), _) => {
+                for kind in wire::fields(any) {
+                    value = match kind {
+                        (field::STRING_VALUE, Value::Bytes(text), _) => Scalar::Text(text),
+                        (field::INT_VALUE, Value::Varint(integer), _) => Scalar::Integer(integer),
+                        (..=field::LAST_VALUE_KIND, ..) => Scalar::Other,
+                        _ => value,
+                    };
+                }
+            }
+            _ => {}
+        }
+    }
     Ok((key, value))
 }
 

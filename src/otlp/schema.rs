@@ -85,7 +85,7 @@ impl Message {
     fn check_field_at(self, number: u32, value: Value<'_>, depth: u32) -> Result<(), ScanError> {
         match (self.type_of(number), value) {
             (Type::Nested(Self::KeyValue), Value::Bytes(bytes))
-                if depth == 0 && super::attribute::short(bytes).is_some() =>
+                if depth == 0 && super::attribute::plain(bytes).is_some() =>
             {
                 Ok(())
             }

@@ -43,7 +43,7 @@ proptest! {
     #[test]
     fn the_order_of_fields_changes_nothing(request in any_request(), rank: [u8; 17]) {
         let request = request.encode_to_vec();
-        let rig = annotated(&[reordered(&request, &[1, 2, 2], &rank)]);
+        let rig = annotated(&[reordered(&request, &[1, 2, 2, 9], &rank)]);
         prop_assert_eq!(flattened(&rig.requests), flattened(&[request]));
     }
 
