@@ -23,12 +23,12 @@ pub struct Workload {
 }
 
 impl Workload {
-    fn new(rate: u64, requests: impl Iterator<Item = (u8, Vec<u8>)>) -> Self {
+    fn new(rate: u64, most_spans: usize, requests: impl Iterator<Item = (u8, Vec<u8>)>) -> Self {
         let mut workload = Self { requests: Vec::new(), spans: 0, rate };
         for (tenant, request) in requests {
             workload.spans += Batch::scan(&request).expect("a valid request").len();
             workload.requests.push((tenant, request));
-            if workload.spans >= MAX_SPANS {
+            if workload.spans >= most_spans {
                 break;
             }
         }
@@ -36,7 +36,7 @@ impl Workload {
     }
 
     pub fn simulated() -> Self {
-        Self::new(50_000, Simulation::shop(1).exports().map(|export| (0, export.bytes)))
+        Self::new(50_000, MAX_SPANS, Simulation::shop(1).exports().map(|export| (0, export.bytes)))
     }
 
     /// `data/<name>.otlp.zst` under `$ODDTRACE_SHARED` or `../shared`, if it is there.
@@ -54,7 +54,7 @@ impl Workload {
         });
         let once: Vec<&[u8]> = requests.collect();
         let laps = (0..).flat_map(|lap| once.iter().map(move |request| (0, in_lap(request, lap))));
-        Some(Self::new(rate, laps))
+        Some(Self::new(rate, MAX_SPANS, laps))
     }
 }
 
@@ -107,7 +107,7 @@ impl Shape {
             }];
             ((batch % self.tenants) as u8, TracesData { resource_spans }.encode_to_vec())
         });
-        Workload::new(20_000, requests)
+        Workload::new(20_000, usize::MAX, requests)
     }
 
     /// Each trace is a tree in which a span has four children.
