@@ -69,6 +69,7 @@ func run(ctx context.Context) error {
 	}
 
 	// Round by round, so that a noisy minute falls on every row alike.
+	earlierRounds := all.rounds()
 	for round := range *repeats + *flatOut {
 		for _, w := range workloads {
 			for _, r := range rows {
@@ -79,7 +80,7 @@ func run(ctx context.Context) error {
 				} else if err != nil {
 					return fmt.Errorf("%s on %s: %w", r.name, w.name, err)
 				}
-				measured.Recording, measured.Row = w.name, r.name
+				measured.Recording, measured.Row, measured.Round = w.name, r.name, earlierRounds+round
 				harness.Say("%-12s %-18s %s", w.name, r.name, measured)
 				all = append(all, measured)
 				if err := all.write(*out); err != nil {

@@ -29,6 +29,7 @@ var errFellBehind = errors.New("fell behind")
 // result is one run, paced or flat out. The figures of the other kind are 0.
 type result struct {
 	Recording, Row string
+	Round          int
 	Rate           float64 // the pace, in spans a second
 	CPU            float64 // nanoseconds a span
 	Memory         float64 // peak resident MiB above idle

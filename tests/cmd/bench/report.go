@@ -32,14 +32,16 @@ func (s spread) median() float64 {
 	return (s[(len(s)-1)/2] + s[len(s)/2]) / 2
 }
 
-func (s spread) String() string {
+func (s spread) String() string { return s.format("%.0f", "") }
+
+func (s spread) format(verb, unit string) string {
 	switch len(s) {
 	case 0:
 		return ""
 	case 1:
-		return harness.Sprintf("%.0f", s[0])
+		return harness.Sprintf(verb+unit, s[0])
 	}
-	return harness.Sprintf("%.0f (%.0f–%.0f)", s.median(), s[0], s[len(s)-1])
+	return harness.Sprintf(verb+unit+" ("+verb+"–"+verb+")", s.median(), s[0], s[len(s)-1])
 }
 
 func (all results) spread(recording, row string, read figure) (s spread) {
@@ -98,15 +100,34 @@ var ratioLabels = []string{
 	"memory added, `sample` over `tail_sampling`",
 }
 
-func (all results) ratios(recording string) []float64 {
-	median := func(row string, read figure) float64 { return all.spread(recording, row, read).median() }
-	fastest, smallest, floor := all.peerBest(recording, cpu), all.peerBest(recording, memory), median("none", cpu)
-	return []float64{
-		fastest / median("receiver", cpu),
-		(median("sample", cpu) - floor) / (fastest - floor),
-		median("receiver", memory) / smallest,
-		median("sample", memory) / smallest,
+func (all results) rounds() (count int) {
+	for _, r := range all {
+		count = max(count, r.Round+1)
 	}
+	return count
+}
+
+// ratios are taken within each round, since a shared machine's speed drifts by the minute.
+// Memory does not, so it is compared with the peer's smallest over all rounds.
+func (all results) ratios(recording string) []spread {
+	ratios, smallest := make([]spread, len(ratioLabels)), all.peerBest(recording, memory)
+	for number := range all.rounds() {
+		round := slices.DeleteFunc(slices.Clone(all), func(r result) bool { return r.Round != number })
+		of := func(row string, read figure) float64 { return round.spread(recording, row, read).median() }
+		fastest, floor := round.peerBest(recording, cpu), of("none", cpu)
+		for i, ratio := range []float64{
+			fastest / of("receiver", cpu),
+			(of("sample", cpu) - floor) / (fastest - floor),
+			of("receiver", memory) / smallest,
+			of("sample", memory) / smallest,
+		} {
+			if !math.IsNaN(ratio) {
+				ratios[i] = append(ratios[i], ratio)
+				slices.Sort(ratios[i])
+			}
+		}
+	}
+	return ratios
 }
 
 func (all results) table() string {
@@ -127,7 +148,7 @@ func (all results) table() string {
 	for i, label := range ratioLabels {
 		cells := []string{label}
 		for _, recording := range all.recordings() {
-			cells = append(cells, number("%.2f×", all.ratios(recording)[i]))
+			cells = append(cells, all.ratios(recording)[i].format("%.2f", "×"))
 		}
 		line(cells...)
 	}
