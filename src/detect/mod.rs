@@ -149,7 +149,7 @@ impl Detector {
         history.baselines.retain(since, operations, any_stale);
     }
 
-    /// What it has learned so far about traces that never have a root.
+    /// The operations that its traces usually start with, so far.
     pub fn usual_tops(&self) -> UsualTops {
         let operations = self.operations.read();
         let placed = operations.all.iter().zip(&self.history.places);
